@@ -1,0 +1,14 @@
+// Between floats and a format's bytes. Both spans hold the same whole number of blocks, at any alignment.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "quant/format.h"
+
+namespace quern {
+
+void decode(const Format& format, std::span<const uint8_t> bytes, std::span<float> values);
+void encode(const Format& format, std::span<const float> values, std::span<uint8_t> bytes);
+
+}  // namespace quern

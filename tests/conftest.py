@@ -1,0 +1,30 @@
+"""Fixtures for all Python tests. QUERN_BUILD names the build folder under test."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def hub_folder(name):
+    from huggingface_hub import snapshot_download
+
+    files = ["*.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download(name, allow_patterns=files, ignore_patterns=["onnx/*"]))
+
+
+@pytest.fixture(scope="session")
+def build():
+    return Path(os.environ.get("QUERN_BUILD", ROOT / "build/test")).resolve()
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    return hub_folder("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return hub_folder("openai-community/gpt2")
