@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file.h"
+#include "formats/tensor_source.h"
+
+namespace quern {
+
+// Maps one safetensors file, or a folder's model.safetensors, or else the shards that its
+// model.safetensors.index.json names. Tensors come in file order. Only F32, F16 and BF16 ones have a format.
+std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder);
+
+}  // namespace quern
