@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -38,6 +40,7 @@ class Metadata {
 
  private:
   std::vector<Entry> entries_;
+  std::map<std::string, size_t, std::less<>> positions_;  // a tree, so that no choice of keys makes it slow
 };
 
 }  // namespace quern
