@@ -1,0 +1,255 @@
+/* quern's C API.
+ *
+ * Text is UTF-8. A function that can fail returns a status and takes `error` last: if that is not NULL, a
+ * failure sets it to an object that the caller frees. The library never prints, exits or aborts.
+ *
+ * Handles may be freed in any order, and freeing NULL does nothing. A context is for one thread at a time;
+ * every other handle is immutable and may be shared between threads.
+ *
+ * A struct's first member is its size, so that later versions can add members. In an options struct, zero
+ * asks for the default unless its comment says otherwise, and so does a NULL pointer to the whole struct:
+ *
+ *     quern_context_options options = {sizeof options};
+ *     options.threads = 4;
+ */
+#ifndef QUERN_QUERN_H
+#define QUERN_QUERN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define QUERN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Errors and results */
+
+typedef enum quern_status {
+  QUERN_OK = 0,
+  QUERN_INVALID_ARGUMENT = 1,
+  QUERN_NOT_FOUND = 2,
+  QUERN_BAD_FILE = 3,
+  QUERN_UNSUPPORTED = 4,
+  QUERN_OUT_OF_MEMORY = 5,
+  QUERN_CONTEXT_FULL = 6,
+  QUERN_IO_ERROR = 7,
+  QUERN_NETWORK_ERROR = 8,
+  QUERN_DEVICE_ERROR = 9,
+  QUERN_CANCELLED = 10,
+  QUERN_INTERNAL_ERROR = 11
+} quern_status;
+
+typedef struct quern_error quern_error;
+
+QUERN_API const char* quern_version(void);
+QUERN_API const char* quern_error_message(const quern_error* error);
+QUERN_API void quern_error_free(quern_error* error);
+/* Frees a string or an array that the library returned. */
+QUERN_API void quern_free(void* memory);
+
+/* How a call reports while it works. It is used only during that call, and on the caller's thread. */
+typedef struct quern_reporter {
+  size_t size;
+  void* user;
+  void (*on_warning)(void* user, const char* message);
+  /* `total` is 0 when unknown. Return 0 to cancel the call. */
+  int (*on_progress)(void* user, const char* what, uint64_t done, uint64_t total);
+} quern_reporter;
+
+/* The runtime: plugins and their devices */
+
+typedef struct quern_runtime quern_runtime;
+
+typedef enum quern_switch { QUERN_DEFAULT = 0, QUERN_ON = 1, QUERN_OFF = 2 } quern_switch;
+
+/* Each default comes from the environment variable beside it. */
+typedef struct quern_runtime_options {
+  size_t size;
+  const quern_reporter* reporter;
+  const char* backend_path; /* QUERN_BACKEND_PATH */
+  const char* cpu_variant;  /* QUERN_CPU_VARIANT */
+  quern_switch cpu_repack;  /* QUERN_CPU_REPACK */
+} quern_runtime_options;
+
+QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
+                                            quern_error** error);
+QUERN_API void quern_runtime_free(quern_runtime* runtime);
+/* {"devices": [{"name", "description", "variant"}], "plugins": [{"path", "loaded", "reason"}]} */
+QUERN_API quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, quern_error** error);
+
+/* Sources: a model's files */
+
+typedef struct quern_source quern_source;
+
+typedef struct quern_source_options {
+  size_t size;
+  const quern_reporter* reporter;
+} quern_source_options;
+
+/* `name` is a GGUF file, a folder in Hugging Face's layout, or a hub name, owner/name[:QUANT]. */
+QUERN_API quern_status quern_source_open(const char* name, const quern_source_options* options,
+                                         quern_source** source, quern_error** error);
+QUERN_API void quern_source_free(quern_source* source);
+/* {"metadata": {...}, "tensors": [{"name", "type", "shape", "bytes"}]}, with shapes outermost first */
+QUERN_API quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error);
+
+typedef struct quern_convert_options {
+  size_t size;
+  const quern_reporter* reporter;
+  const char* type; /* such as "q4_k_m"; by default each tensor keeps its type */
+  int32_t threads;
+} quern_convert_options;
+
+/* Writes a GGUF file. After a failure, whatever was at `path` is still there. */
+QUERN_API quern_status quern_source_convert(const quern_source* source, const char* path,
+                                            const quern_convert_options* options, quern_error** error);
+
+/* Tokenizers, with the model's chat template */
+
+typedef struct quern_tokenizer quern_tokenizer;
+
+QUERN_API quern_status quern_tokenizer_load(const quern_source* source, const quern_reporter* reporter,
+                                            quern_tokenizer** tokenizer, quern_error** error);
+QUERN_API void quern_tokenizer_free(quern_tokenizer* tokenizer);
+
+enum {
+  QUERN_ADD_SPECIAL = 1, /* add the start and end tokens that the model asks for */
+  QUERN_LITERAL = 2      /* text that spells a control token stays text */
+};
+
+QUERN_API quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length,
+                                      uint32_t flags, int32_t** tokens, size_t* count, quern_error** error);
+/* The prompt that asks for the next reply. `json` is an array of messages as in OpenAI's API, or an object
+ * with "messages", "tools" and other template variables. What the messages say never becomes a control token. */
+QUERN_API quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json,
+                                           int32_t** tokens, size_t* count, quern_error** error);
+/* The text is valid UTF-8, and ends in a zero byte that `length` does not count. */
+QUERN_API quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* tokens, size_t count,
+                                        char** text, size_t* length, quern_error** error);
+
+/* Models: weights on a device */
+
+typedef struct quern_model quern_model;
+
+typedef struct quern_model_options {
+  size_t size;
+  const quern_reporter* reporter;
+  const char* device; /* by default the best one */
+  int32_t threads;    /* for loading */
+} quern_model_options;
+
+/* The strings live as long as the model. */
+typedef struct quern_model_info {
+  size_t size;
+  const char* architecture;
+  const char* device;
+  const char* device_description;
+  const char* device_variant;
+  int64_t vocabulary_size;
+  int64_t trained_context;
+  int64_t parameters;
+  int64_t weight_bytes;
+} quern_model_info;
+
+QUERN_API quern_status quern_model_load(const quern_runtime* runtime, const quern_source* source,
+                                        const quern_model_options* options, quern_model** model,
+                                        quern_error** error);
+QUERN_API void quern_model_free(quern_model* model);
+QUERN_API quern_status quern_model_get_info(const quern_model* model, quern_model_info* info,
+                                            quern_error** error);
+
+/* Contexts: sequences of tokens and their cache */
+
+typedef struct quern_context quern_context;
+
+typedef struct quern_context_options {
+  size_t size;
+  const quern_reporter* reporter;
+  int64_t context_tokens; /* of each sequence; by default as trained, up to 8,192 */
+  int64_t batch_tokens;   /* the most that one step takes; by default 512 */
+  int32_t sequences;      /* by default 1 */
+  int32_t threads;        /* by default the cores that affinity and the container's quota allow */
+} quern_context_options;
+
+QUERN_API quern_status quern_context_create(const quern_model* model, const quern_context_options* options,
+                                            quern_context** context, quern_error** error);
+QUERN_API void quern_context_free(quern_context* context);
+/* The options in force, with the defaults filled in. */
+QUERN_API quern_status quern_context_get_options(const quern_context* context, quern_context_options* options,
+                                                 quern_error** error);
+/* Forgets all but the first `length` tokens of a sequence. */
+QUERN_API quern_status quern_context_truncate(quern_context* context, int32_t sequence, int64_t length,
+                                              quern_error** error);
+
+typedef struct quern_batch {
+  size_t size;
+  const quern_reporter* reporter;
+  size_t count;
+  const int32_t* tokens;
+  const int32_t* sequences;    /* NULL: all in sequence 0 */
+  const uint8_t* wants_logits; /* NULL: only the last token */
+  float* logits;               /* gets a row of vocabulary_size for each token that wants one */
+  size_t logits_capacity;      /* in floats */
+} quern_batch;
+
+/* Appends each token to its sequence. A bad token or a full context fails before anything changes. */
+QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch* batch, quern_error** error);
+
+/* Generation */
+
+/* Zero switches each sampler off, so the default is greedy. They apply in this order. */
+typedef struct quern_generate_options {
+  size_t size;
+  const quern_reporter* reporter; /* progress through the prompt */
+  int32_t sequence;
+  int64_t max_tokens; /* by default until the model ends its reply or the context is full */
+
+  int32_t penalty_window; /* the recent tokens that the penalties count; by default 64, -1 for all */
+  float repeat_penalty;
+  float frequency_penalty;
+  float presence_penalty;
+  int32_t top_k;
+  float top_p;
+  float min_p;
+  float temperature;
+  uint64_t seed;
+
+  const char* const* stop_strings;
+  size_t stop_string_count;
+
+  void* user;
+  /* Called after each token with the text that is now certain: valid UTF-8, often empty. Return 0 to stop. */
+  int (*on_text)(void* user, const char* text, size_t length);
+} quern_generate_options;
+
+typedef enum quern_finish {
+  QUERN_FINISH_END_OF_REPLY = 0,
+  QUERN_FINISH_STOP_STRING = 1,
+  QUERN_FINISH_MAX_TOKENS = 2,
+  QUERN_FINISH_CONTEXT_FULL = 3,
+  QUERN_FINISH_CANCELLED = 4
+} quern_finish;
+
+typedef struct quern_generate_result {
+  size_t size;
+  quern_finish finish;
+  int64_t reused_tokens; /* of the prompt, found in the cache */
+  int64_t generated_tokens;
+  double prompt_seconds;
+  double generation_seconds;
+} quern_generate_result;
+
+/* Continues `prompt`, which is the sequence's whole content: what the cache already holds of it is reused.
+ * `result` may be NULL. */
+QUERN_API quern_status quern_generate(quern_context* context, const quern_tokenizer* tokenizer,
+                                      const int32_t* prompt, size_t count,
+                                      const quern_generate_options* options, quern_generate_result* result,
+                                      quern_error** error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

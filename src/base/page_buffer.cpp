@@ -1,0 +1,31 @@
+#include "base/page_buffer.h"
+
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/resources.h"
+
+namespace quern {
+
+PageBuffer::PageBuffer(int64_t bytes, std::string_view purpose) {
+  if (bytes == 0) return;
+  // The OS would grant more than there is, and kill the process when it came to use it.
+  if (const int64_t limit = memory_limit(); bytes > limit) {
+    fail(Code::out_of_memory, "out of memory: {} bytes are needed and the limit is {}, for {}",
+         with_commas(bytes), with_commas(limit), purpose);
+  }
+  constexpr int64_t huge_page = 2 << 20;
+  const auto size = static_cast<size_t>(bytes + huge_page);
+  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) {
+    fail(Code::out_of_memory, "out of memory: {} bytes are needed for {}", with_commas(bytes), purpose);
+  }
+  mapping_.reset(address, [size](void* start) { munmap(start, size); });
+  data_ = static_cast<uint8_t*>(address) + -reinterpret_cast<uintptr_t>(address) % huge_page;
+#ifdef MADV_HUGEPAGE
+  madvise(data_, static_cast<size_t>(bytes), MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace quern

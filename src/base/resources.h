@@ -1,0 +1,29 @@
+// How much of this machine the process may use.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/file.h"
+
+namespace quern {
+
+inline constexpr int most_threads = 1024;
+
+// The physical cores in this process's affinity mask, held to its container's CPU quota.
+int default_thread_count();
+// `asked`, or the default for 0. Fails if it is negative or more than most_threads.
+int resolve_thread_count(int asked);
+
+// Physical memory, held to the container's limit.
+int64_t memory_limit();
+
+struct ContainerLimits {
+  std::optional<int> cpus;  // the quota, rounded up
+  std::optional<int64_t> memory_bytes;
+};
+
+// The tightest limits of this process's control groups, version 1 or 2. `root` holds proc and sys.
+ContainerLimits container_limits(const Path& root = "/");
+
+}  // namespace quern

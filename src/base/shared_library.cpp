@@ -1,0 +1,40 @@
+#include "base/shared_library.h"
+
+#include <dlfcn.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace quern {
+
+SharedLibrary::SharedLibrary(const Path& path) {
+  void* handle = dlopen(absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) fail(Code::device, "{}", dlerror());
+  handle_.reset(handle, dlclose);
+}
+
+void* SharedLibrary::symbol(const char* name) const { return dlsym(handle_.get(), name); }
+
+Path own_folder() {
+  const auto* self = reinterpret_cast<const void*>(&own_folder);
+  Dl_info info = {};
+  if (dladdr(self, &info) == 0) fail(Code::internal, "the system cannot say where the quern library lies");
+  const Path loaded_as = info.dli_fname;
+  if (loaded_as.is_absolute()) return canonical(loaded_as).parent_path();
+
+  // A relative name belongs to the working directory at load time, so ask the kernel for the real one.
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    uintptr_t start = 0;
+    std::istringstream(line) >> std::hex >> start;
+    const size_t name = line.find('/');
+    if (start == reinterpret_cast<uintptr_t>(info.dli_fbase) && name != std::string::npos) {
+      return Path(line.substr(name)).parent_path();
+    }
+  }
+  return canonical(loaded_as).parent_path();
+}
+
+}  // namespace quern

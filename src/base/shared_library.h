@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace quern {
+
+inline constexpr std::string_view shared_library_extension = ".so";
+inline constexpr char search_path_separator = ':';
+
+class SharedLibrary {
+ public:
+  // Fails with the system loader's reason, such as a missing dependency.
+  explicit SharedLibrary(const Path& path);
+  // Null if the library has no such symbol.
+  void* symbol(const char* name) const;
+
+ private:
+  std::shared_ptr<void> handle_;
+};
+
+// The folder of the library or program that holds this code, with symbolic links resolved.
+Path own_folder();
+
+}  // namespace quern
