@@ -1,0 +1,68 @@
+// A checkpoint's tensors under other names and in another order. A family's importer fills it in.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/tensor_source.h"
+
+namespace quern {
+
+// A tensor that the checkpoint lacks is left out, so that the loader can report all that is missing at once.
+class ImportedModel final : public TensorSource {
+ public:
+  // A stored name may lack `body_prefix`, as it does when the model was saved without its output layer.
+  ImportedModel(std::shared_ptr<const TensorSource> checkpoint, std::string body_prefix,
+                std::string architecture, std::string name);
+
+  // Sets the key ARCHITECTURE.`key`.
+  void set(std::string_view key, MetadataValue value);
+
+  void add(std::string name, const std::string& stored_name);
+  void add_transposed(std::string name, const std::string& stored_name);
+  // Within each head, outputs i and i + head_size / 2 become outputs 2i and 2i + 1: the pairs that rope
+  // rotates.
+  void add_interleaved(std::string name, const std::string& stored_name, int64_t heads, int64_t head_size);
+  void add_computed(std::string name, const std::vector<float>& values);
+  // Adds token_embd.weight, and output.weight from lm_head.weight unless the two are one matrix.
+  void add_embeddings(const std::string& stored_name, bool tied);
+
+  const Metadata& metadata() const override { return metadata_; }
+  std::span<const TensorInfo> tensors() const override { return tensors_; }
+  Bytes read(size_t index, int64_t first_row, int64_t row_count) const override;
+
+ private:
+  struct Origin {
+    size_t stored = 0;
+    bool transposed = false;
+    int64_t head_size = 0;  // 0 unless interleaved
+    Bytes computed;
+  };
+
+  std::optional<size_t> find(const std::string& stored_name) const;
+  void add_from(std::string name, Origin origin);
+  Bytes read_vector(const Origin& origin) const;
+  Bytes read_interleaved(const Origin& origin, int64_t first_row, int64_t row_count) const;
+  Bytes read_transposed(const Origin& origin, int64_t first_row, int64_t row_count) const;
+
+  std::shared_ptr<const TensorSource> checkpoint_;
+  std::map<std::string, size_t> stored_indices_;
+  std::string body_prefix_;
+  std::string architecture_;
+  Metadata metadata_;
+  std::vector<TensorInfo> tensors_;
+  std::vector<Origin> origins_;
+
+  // Any rows of a transpose touch every page of the stored matrix. Holding it from one read to the next
+  // spares mapping those pages in again each time.
+  mutable std::mutex held_mutex_;
+  mutable Bytes held_;
+  mutable size_t held_index_ = 0;
+};
+
+}  // namespace quern
