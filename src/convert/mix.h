@@ -1,4 +1,4 @@
-// Target file types, and the format that each gives to a tensor.
+// The file types that a model can be converted to.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +9,13 @@
 
 namespace quern {
 
-// Which of the tensors that suffer most from rounding get a wider format than the rest.
-enum class Upgrades : uint8_t { none, small, medium };
+// Attention's values and the feed-forward output suffer most from rounding, so some mixes widen them.
+enum class Upgrades : uint8_t {
+  none,
+  first_layers,   // both to Q5_K, in the first few layers
+  shared_values,  // likewise, but the values in every layer or none: only where many heads share them
+  half_of_layers  // both to Q6_K, in the layers at either end and every third between
+};
 
 struct Mix {
   std::string_view name;  // "Q4_K_M"
