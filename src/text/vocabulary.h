@@ -100,11 +100,11 @@ struct Vocabulary {
 
 inline constexpr int64_t max_vocabulary_size = int64_t{1} << 22;
 
-// Fails unless every id is a token's and every list has the right length. The readers below call it.
+// Fails unless every id is a token's, every list has the right length and the pipeline is within its limits.
 void check_vocabulary(const Vocabulary& vocabulary);
 
-// Whether it is a control token that, by its spelling, ends a turn in any model that has it.
-bool is_known_end_of_turn(const Vocabulary& vocabulary, int32_t id);
+// Whether a control token with this spelling ends a turn, in any model that has it.
+bool is_known_end_of_turn(std::string_view token);
 
 bool has_vocabulary(const Metadata& metadata);
 Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& reporter);

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "text/flagged_text.h"
+#include "text/vocabulary.h"
+
+namespace quern {
+
+// Finds a vocabulary's added tokens, leftmost and then longest: either those that are looked for in the raw
+// text, or those that are looked for after normalisation. Immutable.
+class AddedTokenFinder {
+ public:
+  AddedTokenFinder(const Vocabulary& vocabulary, bool normalized);
+
+  // Appends the tokens to `ids`, and in between visits each stretch of other text, with its offset.
+  void split(FlaggedView input, std::vector<int32_t>& ids,
+             const std::function<void(FlaggedView stretch, size_t offset)>& visit) const;
+
+ private:
+  struct Entry : AddedToken {
+    std::string text;
+    bool control;
+  };
+
+  const Entry* longest_at(FlaggedView input, size_t begin) const;
+
+  std::vector<Entry> entries_;  // sorted by text
+  std::bitset<256> first_bytes_;
+};
+
+}  // namespace quern

@@ -1,0 +1,115 @@
+#include "text/vocabulary.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/numbers.h"
+#include "text/utf8.h"
+
+namespace quern {
+namespace {
+
+constexpr size_t max_steps = 16;
+constexpr size_t max_added_token_bytes = 1024;
+constexpr double max_growth = 16;
+
+// Steps nest on the stack, and those that replace text multiply its size.
+void check_pipeline(const Pipeline& pipeline) {
+  if (pipeline.normalizer.size() > max_steps || pipeline.pre_tokenizer.size() > max_steps) {
+    fail(Code::unsupported, "the tokenizer has more than {} normalizers or pre-tokenizer steps", max_steps);
+  }
+  const auto check_text = [](std::string_view text, bool needed) {
+    if (!is_valid_utf8(text) || (needed && text.empty())) {
+      fail(Code::unsupported, "a step of the tokenizer looks for an empty text, or holds invalid UTF-8");
+    }
+  };
+  double growth = 1;
+  for (const NormalizerStep& step : pipeline.normalizer) {
+    const bool replaces = step.kind == NormalizerStep::Kind::replace;
+    check_text(step.content, false);
+    check_text(step.target, replaces);
+    if (replaces) {
+      growth *=
+          std::max(1.0, static_cast<double>(step.content.size()) / static_cast<double>(step.target.size()));
+    }
+  }
+  for (const PreTokenizerStep& step : pipeline.pre_tokenizer) {
+    const bool maps_bytes = step.kind == PreTokenizerStep::Kind::byte_alphabet;
+    check_text(step.text, !maps_bytes);
+    if (maps_bytes) growth *= 2;
+    if (step.kind == PreTokenizerStep::Kind::mark_spaces) growth *= static_cast<double>(step.text.size());
+  }
+  if (growth > max_growth) {
+    fail(Code::unsupported, "the tokenizer's steps can make a text {:.0f} times longer; the limit is {}",
+         growth, max_growth);
+  }
+}
+
+}  // namespace
+
+bool Pipeline::is_byte_level() const {
+  return std::ranges::count(pre_tokenizer, PreTokenizerStep::Kind::byte_alphabet, &PreTokenizerStep::kind) >
+         0;
+}
+
+bool Pipeline::has_dummy_prefix() const {
+  using enum PreTokenizerStep::Kind;
+  const auto prepends = [](const NormalizerStep& step) {
+    return step.kind == NormalizerStep::Kind::prepend && (step.content == space_mark || step.content == " ");
+  };
+  const auto prefixes = [](const PreTokenizerStep& step) {
+    return (step.kind == prefix || step.kind == prefix_first) && step.text == space_mark;
+  };
+  return std::ranges::any_of(normalizer, prepends) || std::ranges::any_of(pre_tokenizer, prefixes);
+}
+
+bool is_known_end_of_turn(std::string_view token) {
+  constexpr std::array<std::string_view, 7> known = {"<|im_end|>",     "<|eot_id|>",    "<|eom_id|>",
+                                                     "<|end|>",        "<end_of_turn>", "<|endoftext|>",
+                                                     "<|end_of_text|>"};
+  return std::ranges::count(known, token) > 0;
+}
+
+void check_vocabulary(const Vocabulary& vocabulary) {
+  const size_t size = vocabulary.tokens.size();
+  if (size == 0 || size > max_vocabulary_size) {
+    fail(Code::bad_file, "the vocabulary has {} tokens; it must have 1 to {}", with_commas(size),
+         with_commas(max_vocabulary_size));
+  }
+  const auto check_count = [&](size_t count, std::string_view what) {
+    if (count != size) fail(Code::bad_file, "the vocabulary has {} tokens but {} {}", size, count, what);
+  };
+  check_count(vocabulary.kinds.size(), "token types");
+  if (vocabulary.pipeline.algorithm == Algorithm::scored_bpe) check_count(vocabulary.scores.size(), "scores");
+  if (std::ranges::any_of(vocabulary.scores, [](float score) { return std::isnan(score); })) {
+    fail(Code::bad_file, "a score in the vocabulary is not a number");
+  }
+
+  const auto check_id = [&](std::optional<int32_t> id, std::string_view what) {
+    if (id && static_cast<size_t>(*id) >= size) {
+      fail(Code::bad_file, "{} has the id {}, but the vocabulary has {} tokens", what, *id, size);
+    }
+  };
+  check_id(vocabulary.bos, "the BOS token");
+  check_id(vocabulary.eos, "the EOS token");
+  check_id(vocabulary.unk, "the unknown token");
+  check_id(vocabulary.pad, "the padding token");
+  for (const int32_t id : vocabulary.end_ids) check_id(id, "a token that ends generation");
+  for (const Merge& merge : vocabulary.merges) {
+    for (const int32_t id : {merge.left, merge.right, merge.result}) check_id(id, "a token of a merge");
+  }
+  for (const AddedToken& token : vocabulary.added) {
+    check_id(token.id, "an added token");
+    if (vocabulary.tokens[token.id].size() > max_added_token_bytes) {
+      fail(Code::unsupported, "the added token {} is longer than {} bytes", token.id, max_added_token_bytes);
+    }
+  }
+  if ((vocabulary.add_bos && !vocabulary.bos) || (vocabulary.add_eos && !vocabulary.eos) ||
+      (vocabulary.pipeline.unknown_fallback && !vocabulary.unk)) {
+    fail(Code::bad_file, "the tokenizer uses a BOS, EOS or unknown token without saying which token that is");
+  }
+  check_pipeline(vocabulary.pipeline);
+}
+
+}  // namespace quern

@@ -1,0 +1,313 @@
+// tokenizer.json defines the pipeline and what is added around a text. The other files only name tokens.
+#include <algorithm>
+#include <array>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "formats/json_file.h"
+#include "text/pattern.h"
+#include "text/spelling.h"
+#include "text/token_index.h"
+#include "text/utf8.h"
+#include "text/vocabulary.h"
+
+namespace quern {
+namespace {
+
+using nlohmann::json;
+
+// Null if it is missing.
+const json& member(const json& object, const char* key) {
+  static const json missing;
+  const auto found = object.find(key);
+  return found == object.end() ? missing : *found;
+}
+
+const std::string& text_of(const json& value) { return value.get_ref<const std::string&>(); }
+
+bool flag(const json& object, const char* key, bool otherwise = false) {
+  const json& value = member(object, key);
+  return value.is_null() ? otherwise : value.get<bool>();
+}
+
+int32_t id_of(const json& value) {
+  if (!value.is_number_unsigned() || value.get<uint64_t>() >= max_vocabulary_size) {
+    fail(Code::bad_file, "{:.40} is not a token id below {}", value.dump(), max_vocabulary_size);
+  }
+  return value.get<int32_t>();
+}
+
+[[noreturn]] void refuse(std::string_view what, std::string_view name) {
+  fail(Code::unsupported, "the {} '{}' is not supported", what, name);
+}
+
+// Visits a stage's steps, which may be none, one, or nested in sequences.
+void for_each_step(const json& stage, const char* list_key,
+                   const std::function<void(const std::string& type, const json& step)>& visit) {
+  if (stage.is_null()) return;
+  const std::string& type = text_of(stage.at("type"));
+  if (type != "Sequence") return visit(type, stage);
+  for (const json& step : stage.at(list_key)) for_each_step(step, list_key, visit);
+}
+
+NormalizerStep read_normalizer(const std::string& type, const json& step) {
+  using enum NormalizerStep::Kind;
+  if (type == "NFC") return {nfc};
+  if (type == "Prepend") return {prepend, text_of(step.at("prepend"))};
+  if (type != "Replace") refuse("normalizer", type);
+  if (step.at("pattern").contains("Regex")) refuse("normalizer", "Replace with a Regex");
+  return {replace, text_of(step.at("content")), text_of(step.at("pattern").at("String"))};
+}
+
+void read_pre_tokenizer(const std::string& type, const json& step, std::vector<PreTokenizerStep>& steps) {
+  using enum PreTokenizerStep::Kind;
+  if (type == "ByteLevel") {
+    if (flag(step, "add_prefix_space", true)) steps.push_back({prefix, " "});
+    if (flag(step, "use_regex", true)) steps.push_back({split, gpt2_pattern});
+    steps.push_back({byte_alphabet});
+  } else if (type == "Digits") {
+    steps.push_back({split, flag(step, "individual_digits") ? digit_pattern : digits_pattern});
+  } else if (type == "Split") {
+    // `invert` swaps matches and gaps, which this behaviour treats alike.
+    if (text_of(step.at("behavior")) != "Isolated") refuse("Split behavior", text_of(step.at("behavior")));
+    const json& pattern = step.at("pattern");
+    steps.push_back({split, pattern.contains("Regex") ? text_of(pattern.at("Regex"))
+                                                      : literal_pattern(text_of(pattern.at("String")))});
+  } else if (type == "Metaspace") {
+    const std::string& mark = text_of(step.at("replacement"));
+    if (mark != space_mark) refuse("Metaspace replacement", mark);
+    const std::string scheme =
+        flag(step, "add_prefix_space", true) ? step.value("prepend_scheme", "always") : "never";
+    if (scheme != "always" && scheme != "first" && scheme != "never") refuse("prepend_scheme", scheme);
+    steps.push_back({mark_spaces, mark});
+    if (scheme != "never") steps.push_back({scheme == "first" ? prefix_first : prefix, mark});
+    if (flag(step, "split", true)) steps.push_back({split_before, mark});
+  } else {
+    refuse("pre-tokenizer", type);
+  }
+}
+
+// Decoding follows from the rest of the pipeline, as long as the decoder only undoes it.
+void check_decoder(const std::string& type, const json& /*step*/) {
+  constexpr std::array undoing = {"ByteLevel", "Metaspace", "Replace", "ByteFallback", "Fuse", "Strip"};
+  if (std::ranges::count(undoing, type) == 0) refuse("decoder", type);
+}
+
+void read_post_processor(const std::string& type, const json& step, Vocabulary& vocabulary) {
+  if (type == "ByteLevel") return;  // it changes only offsets
+  if (type != "TemplateProcessing") refuse("post-processor", type);
+  bool after_text = false;
+  for (const json& part : step.at("single")) {
+    if (part.contains("Sequence")) {
+      after_text = true;
+      continue;
+    }
+    for (const json& id : step.at("special_tokens").at(text_of(part.at("SpecialToken").at("id"))).at("ids")) {
+      bool& adds = after_text ? vocabulary.add_eos : vocabulary.add_bos;
+      if (adds) refuse("post-processor", "TemplateProcessing with several tokens on one side of the text");
+      adds = true;
+      (after_text ? vocabulary.eos : vocabulary.bos) = id_of(id);
+    }
+  }
+}
+
+void put_token(Vocabulary& vocabulary, int32_t id, const std::string& text, TokenKind kind) {
+  if (id >= std::ssize(vocabulary.tokens)) {
+    vocabulary.tokens.resize(id + 1);
+    vocabulary.kinds.resize(id + 1, TokenKind::unused);
+  }
+  if (vocabulary.kinds[id] != TokenKind::unused && vocabulary.tokens[id] != text) {
+    fail(Code::bad_file, "the tokens '{}' and '{}' both have the id {}", vocabulary.tokens[id], text, id);
+  }
+  vocabulary.tokens[id] = text;
+  vocabulary.kinds[id] = kind;
+}
+
+void read_model(const json& model, Vocabulary& vocabulary) {
+  // Early files leave the type out.
+  const std::string type = model.value("type", model.contains("merges") ? "BPE" : "WordPiece or Unigram");
+  if (type != "BPE") refuse("tokenizer model", type);
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+    const json& value = member(model, option);
+    if (!value.is_null() && value != "" && value != 0) refuse("BPE option", option);
+  }
+  Pipeline& pipeline = vocabulary.pipeline;
+  pipeline.ignore_merges = flag(model, "ignore_merges");
+  pipeline.byte_fallback = flag(model, "byte_fallback");
+  pipeline.fuse_unknown = flag(model, "fuse_unk");
+
+  for (const auto& [token, id] : model.at("vocab").get_ref<const json::object_t&>()) {
+    const bool is_byte = pipeline.byte_fallback && byte_of_token(token);
+    put_token(vocabulary, id_of(id), token, is_byte ? TokenKind::byte : TokenKind::normal);
+  }
+  const TokenIndex index(vocabulary);
+  for (const json& merge : model.at("merges")) {
+    vocabulary.merges.push_back(merge.is_string()
+                                    ? index.merge_of(text_of(merge))
+                                    : index.merge_of(text_of(merge.at(0)), text_of(merge.at(1))));
+  }
+  if (const json& unknown = member(model, "unk_token"); !unknown.is_null()) {
+    vocabulary.unk = index.find(text_of(unknown));
+    pipeline.unknown_fallback = vocabulary.unk.has_value();
+  }
+}
+
+// Gathers a vocabulary from one file after another.
+class FolderReader {
+ public:
+  explicit FolderReader(Path folder) : folder_(std::move(folder)) {}
+
+  Vocabulary read() && {
+    if (!read_file("tokenizer.json", &FolderReader::read_tokenizer)) {
+      fail(Code::not_found,
+           "{} has no tokenizer.json; transformers writes one when it loads and saves the tokenizer",
+           to_utf8(folder_));
+    }
+    read_file("tokenizer_config.json", &FolderReader::read_tokenizer_config);
+    if (!config_lists_tokens_) read_file("special_tokens_map.json", &FolderReader::read_roles);
+    for (const auto& [id, token] : added_) vocabulary_.added.push_back(token);
+    read_file("generation_config.json", &FolderReader::read_generation_ids);
+    read_file("config.json", &FolderReader::read_generation_ids);
+    read_template_file();
+    for (size_t id = 0; id < vocabulary_.tokens.size(); ++id) {
+      if (vocabulary_.kinds[id] == TokenKind::unused) vocabulary_.tokens[id] = unused_token(id);
+    }
+    check_vocabulary(vocabulary_);
+    return std::move(vocabulary_);
+  }
+
+ private:
+  // A broken link counts, so that opening it reports the fault.
+  static bool is_present(const Path& path) {
+    std::error_code ignored;
+    return exists(symlink_status(path, ignored));
+  }
+
+  bool read_file(const char* name, void (FolderReader::*reader)(const json&)) {
+    const Path path = folder_ / name;
+    if (!is_present(path)) return false;
+    const json content = read_json_file(path);
+    try {
+      (this->*reader)(content);
+    } catch (const json::exception& error) {
+      fail(Code::bad_file, "{} does not have the expected structure: {}", to_utf8(path), error.what());
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", to_utf8(path), error.what());
+    }
+    return true;
+  }
+
+  void read_tokenizer(const json& file) {
+    read_model(file.at("model"), vocabulary_);
+    Pipeline& pipeline = vocabulary_.pipeline;
+    for_each_step(member(file, "normalizer"), "normalizers", [&](const std::string& type, const json& step) {
+      pipeline.normalizer.push_back(read_normalizer(type, step));
+    });
+    for_each_step(member(file, "pre_tokenizer"), "pretokenizers",
+                  [&](const std::string& type, const json& step) {
+                    read_pre_tokenizer(type, step, pipeline.pre_tokenizer);
+                  });
+    for_each_step(
+        member(file, "post_processor"), "processors",
+        [&](const std::string& type, const json& step) { read_post_processor(type, step, vocabulary_); });
+    for_each_step(member(file, "decoder"), "decoders", check_decoder);
+    for (const json& token : member(file, "added_tokens")) add_token(id_of(token.at("id")), token);
+  }
+
+  void add_token(int32_t id, const json& token) {
+    const bool special = flag(token, "special");
+    const std::string& text = text_of(token.at("content"));
+    put_token(vocabulary_, id, text, special ? TokenKind::control : TokenKind::user_defined);
+    added_[id] = {id, flag(token, "lstrip"), flag(token, "rstrip"), flag(token, "normalized", !special),
+                  flag(token, "single_word")};
+    added_ids_[text] = id;
+  }
+
+  void read_tokenizer_config(const json& file) {
+    const json& listed = member(file, "added_tokens_decoder");
+    config_lists_tokens_ = !listed.is_null();
+    for (const auto& entry : listed.items()) add_token(id_of(json::parse(entry.key())), entry.value());
+    read_roles(file);
+
+    const json& chat_template = member(file, "chat_template");
+    if (chat_template.is_array()) {
+      for (const json& named : chat_template) {
+        if (named.at("name") == "default") vocabulary_.chat_template = text_of(named.at("template"));
+      }
+    } else if (!chat_template.is_null()) {
+      vocabulary_.chat_template = text_of(chat_template);
+    }
+  }
+
+  // A token that is given a role is a control token, and a new one if the vocabulary lacks it.
+  std::optional<int32_t> control_token(const json& token) {
+    if (token.is_null()) return std::nullopt;
+    const std::string& text = text_of(token.is_object() ? token.at("content") : token);
+    if (text.empty()) return std::nullopt;
+    const auto& tokens = vocabulary_.tokens;
+    const auto [known, is_new] = added_ids_.try_emplace(text);
+    int32_t& id = known->second;
+    if (is_new) {
+      id = static_cast<int32_t>(std::ranges::find(tokens, text) - tokens.begin());
+      added_[id] = {id, flag(token, "lstrip"), flag(token, "rstrip"), flag(token, "normalized"),
+                    flag(token, "single_word")};
+    }
+    put_token(vocabulary_, id, text, TokenKind::control);
+    return id;
+  }
+
+  void read_roles(const json& file) {
+    // What tokenizer.json itself puts into the ids is kept.
+    const auto assign = [&](const char* key, std::optional<int32_t>& role, bool fixed) {
+      const auto id = control_token(member(file, key));
+      if (id && !fixed) role = id;
+    };
+    assign("bos_token", vocabulary_.bos, vocabulary_.add_bos);
+    assign("eos_token", vocabulary_.eos, vocabulary_.add_eos);
+    assign("unk_token", vocabulary_.unk, vocabulary_.pipeline.unknown_fallback);
+    assign("pad_token", vocabulary_.pad, false);
+    for (const char* key : {"sep_token", "cls_token", "mask_token"}) control_token(member(file, key));
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      for (const json& token : member(file, key)) control_token(token);
+    }
+  }
+
+  // Each file fills in what the earlier ones left open. Configurations hold -1 and the like for "none".
+  void read_generation_ids(const json& file) {
+    const auto ids_under = [&](const char* key) {
+      std::vector<int32_t> ids;
+      for (const json& id : member(file, key)) {  // a lone number is a list of one
+        if (id.is_number_unsigned() && id.get<uint64_t>() < vocabulary_.tokens.size())
+          ids.push_back(id_of(id));
+      }
+      return ids;
+    };
+    if (vocabulary_.end_ids.empty()) vocabulary_.end_ids = ids_under("eos_token_id");
+    if (!vocabulary_.eos && !vocabulary_.end_ids.empty()) vocabulary_.eos = vocabulary_.end_ids[0];
+    if (const auto ids = ids_under("bos_token_id"); !vocabulary_.bos && !ids.empty())
+      vocabulary_.bos = ids[0];
+  }
+
+  void read_template_file() {
+    const Path path = folder_ / "chat_template.jinja";
+    if (!is_present(path)) return;
+    const auto file = MappedFile::open(path);
+    std::string_view text = file->text();
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    if (!is_valid_utf8(text)) fail(Code::bad_file, "{} is not UTF-8: save it as that", to_utf8(path));
+    vocabulary_.chat_template = replace_all(text, "\r\n", "\n");
+  }
+
+  Path folder_;
+  Vocabulary vocabulary_;
+  std::map<int32_t, AddedToken> added_;
+  std::map<std::string, int32_t> added_ids_;
+  bool config_lists_tokens_ =
+      false;  // then special_tokens_map.json is a leftover, and transformers ignores it
+};
+
+}  // namespace
+
+Vocabulary vocabulary_from_folder(const Path& folder) { return FolderReader(folder).read(); }
+
+}  // namespace quern

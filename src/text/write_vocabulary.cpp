@@ -1,0 +1,185 @@
+#include <algorithm>
+#include <bitset>
+
+#include "text/gguf_pipelines.h"
+#include "text/spelling.h"
+#include "text/token_index.h"
+#include "text/vocabulary.h"
+
+namespace quern {
+namespace {
+
+[[noreturn]] void cannot_express(std::string_view what) {
+  fail(Code::unsupported, "GGUF cannot express this tokenizer: {}; run the model from its folder", what);
+}
+
+void check_added_tokens(const Vocabulary& vocabulary, const Reporter& reporter) {
+  for (const AddedToken& token : vocabulary.added) {
+    if (token.lstrip || token.rstrip || token.single_word) {
+      cannot_express(fmt::format("the added token '{}' has {}", vocabulary.tokens[token.id],
+                                 token.lstrip   ? "lstrip"
+                                 : token.rstrip ? "rstrip"
+                                                : "single_word"));
+    }
+  }
+  const auto normalized = std::ranges::find(vocabulary.added, true, &AddedToken::normalized);
+  if (normalized != vocabulary.added.end() && !vocabulary.pipeline.normalizer.empty()) {
+    reporter.warn(
+        fmt::format("GGUF finds added tokens such as '{}' before normalisation, not after it, so text "
+                    "around them may get other ids than from the folder",
+                    vocabulary.tokens[normalized->id]));
+  }
+}
+
+void describe_byte_level(const Vocabulary& vocabulary, Metadata& keys) {
+  Pipeline pipeline = vocabulary.pipeline;
+  // With a token for every byte, there is nothing to fall back from.
+  const TokenIndex index(vocabulary);
+  bool complete = true;
+  for (int byte = 0; byte < 256; ++byte) {
+    complete = complete && index.find(to_byte_alphabet(std::string(1, static_cast<char>(byte))));
+  }
+  if (complete) pipeline.byte_fallback = pipeline.unknown_fallback = false;
+  if (!pipeline.unknown_fallback) pipeline.fuse_unknown = false;
+
+  const std::vector<NamedPipeline> known = byte_level_pipelines();
+  const auto named = std::ranges::find(known, pipeline, &NamedPipeline::pipeline);
+  if (named == known.end()) cannot_express("no tokenizer.ggml.pre name stands for its way of splitting text");
+  std::vector<std::string> merges;
+  merges.reserve(vocabulary.merges.size());
+  for (const Merge& merge : vocabulary.merges) {
+    merges.push_back(vocabulary.tokens[merge.left] + ' ' + vocabulary.tokens[merge.right]);
+  }
+  keys.set("tokenizer.ggml.model", std::string("gpt2"));
+  keys.set("tokenizer.ggml.pre", std::string(named->name));
+  keys.set("tokenizer.ggml.merges", std::move(merges));
+}
+
+// Scores join any two neighbours that spell a token, so the merges must hold every such pair.
+void check_merges_are_complete(const Vocabulary& vocabulary) {
+  std::vector<std::pair<int32_t, int32_t>> pairs;
+  pairs.reserve(vocabulary.merges.size());
+  for (const Merge& merge : vocabulary.merges) pairs.emplace_back(merge.left, merge.right);
+  std::ranges::sort(pairs);
+  const TokenIndex index(vocabulary);
+  const auto is_normal = [&](int32_t id) { return vocabulary.kinds[id] == TokenKind::normal; };
+  for (int32_t id = 0; id < std::ssize(vocabulary.tokens); ++id) {
+    const std::string_view token = vocabulary.tokens[id];
+    for (size_t cut = 1; cut < token.size() && is_normal(id); ++cut) {
+      const auto left = index.find(token.substr(0, cut));
+      const auto right = left ? index.find(token.substr(cut)) : std::nullopt;
+      if (left && right && is_normal(*left) && is_normal(*right) &&
+          !std::ranges::binary_search(pairs, std::pair(*left, *right))) {
+        cannot_express(fmt::format("it never merges '{}' with '{}', as SentencePiece would",
+                                   token.substr(0, cut), token.substr(cut)));
+      }
+    }
+  }
+}
+
+// A token scores by its earliest merge.
+std::vector<float> scores_from_merges(const Vocabulary& vocabulary) {
+  check_merges_are_complete(vocabulary);
+  const auto count = std::ssize(vocabulary.merges);
+  std::vector<float> scores(vocabulary.tokens.size(), -static_cast<float>(count));
+  for (auto rank = count; rank-- > 0;) scores[vocabulary.merges[rank].result] = static_cast<float>(-rank);
+  return scores;
+}
+
+void describe_sentencepiece(const Vocabulary& vocabulary, size_t rows, Metadata& keys,
+                            const Reporter& reporter) {
+  using enum PreTokenizerStep::Kind;
+  const Pipeline& pipeline = vocabulary.pipeline;
+  const bool dummy_prefix = pipeline.has_dummy_prefix();
+  const bool plain = pipeline.pre_tokenizer.empty() &&
+                     pipeline.normalizer == sentencepiece_pipeline(dummy_prefix).normalizer;
+  const auto only_marks = [](const PreTokenizerStep& step) {
+    return step.text == space_mark &&
+           (step.kind == mark_spaces || step.kind == prefix || step.kind == prefix_first);
+  };
+  const bool metaspace = pipeline.normalizer.empty() && !pipeline.pre_tokenizer.empty() &&
+                         std::ranges::all_of(pipeline.pre_tokenizer, only_marks);
+  if (!plain && !metaspace) cannot_express("its normalizer or pre-tokenizer does more than SentencePiece's");
+  if (pipeline.ignore_merges) cannot_express("it has ignore_merges without being byte-level");
+  std::bitset<256> bytes;
+  for (const std::string& token : vocabulary.tokens) {
+    if (const auto byte = byte_of_token(token)) bytes.set(*byte);
+  }
+  const bool ranked = pipeline.algorithm == Algorithm::ranked_bpe;
+  if (!pipeline.byte_fallback || (ranked && !bytes.all())) cannot_express("it lacks byte fallback");
+
+  std::vector<float> scores = ranked ? scores_from_merges(vocabulary) : vocabulary.scores;
+  scores.resize(rows, std::ranges::min(scores));
+  if (metaspace && dummy_prefix) {
+    reporter.warn(
+        "GGUF always puts a space before a text and after an added token, as SentencePiece does; this "
+        "tokenizer's Metaspace step does not always, so such places may get other ids than from the folder");
+  }
+  keys.set("tokenizer.ggml.model", std::string("llama"));
+  keys.set("tokenizer.ggml.pre", std::string("default"));
+  keys.set("tokenizer.ggml.scores", std::move(scores));
+  keys.set("tokenizer.ggml.add_space_prefix", dummy_prefix);
+}
+
+void describe_tokens(const Vocabulary& vocabulary, size_t rows, Metadata& keys) {
+  std::vector<std::string> tokens = vocabulary.tokens;
+  while (tokens.size() < rows) tokens.push_back(unused_token(tokens.size()));
+  std::vector<int32_t> types(rows, static_cast<int32_t>(TokenKind::unused));
+  std::ranges::transform(vocabulary.kinds, types.begin(),
+                         [](TokenKind kind) { return static_cast<int32_t>(kind); });
+  keys.set("tokenizer.ggml.tokens", std::move(tokens));
+  keys.set("tokenizer.ggml.token_type", std::move(types));
+}
+
+void describe_special_ids(const Vocabulary& vocabulary, Metadata& keys) {
+  const auto set_id = [&](std::string_view role, std::optional<int32_t> id) {
+    if (id) keys.set(fmt::format("tokenizer.ggml.{}_token_id", role), static_cast<uint32_t>(*id));
+  };
+  set_id("bos", vocabulary.bos);
+  set_id("eos", vocabulary.eos);
+  set_id("unknown", vocabulary.unk);
+  set_id("padding", vocabulary.pad);
+  keys.set("tokenizer.ggml.add_bos_token", vocabulary.add_bos);
+  keys.set("tokenizer.ggml.add_eos_token", vocabulary.add_eos);
+
+  // llama.cpp does not read the list. It knows the usual turn markers, and has keys for two more.
+  if (!vocabulary.end_ids.empty()) keys.set("tokenizer.ggml.eos_token_ids", vocabulary.end_ids);
+  std::vector<int32_t> unusual = vocabulary.end_ids;
+  std::erase_if(unusual, [&](int32_t id) {
+    return id == vocabulary.eos || is_known_end_of_turn(vocabulary.tokens[id]);
+  });
+  if (!unusual.empty()) set_id("eot", unusual[0]);
+  if (unusual.size() > 1) set_id("eom", unusual[1]);
+}
+
+}  // namespace
+
+void write_vocabulary(const Vocabulary& vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
+                      const Reporter& reporter) {
+  check_vocabulary(vocabulary);
+  if (model_vocabulary_size < std::ssize(vocabulary.tokens) || model_vocabulary_size > max_vocabulary_size) {
+    fail(Code::bad_file,
+         "the tokenizer has {} tokens but the model's embedding has {} rows: they do not belong together",
+         vocabulary.tokens.size(), model_vocabulary_size);
+  }
+  const auto rows = static_cast<size_t>(model_vocabulary_size);
+  check_added_tokens(vocabulary, reporter);
+  Metadata keys;
+  if (vocabulary.pipeline.is_byte_level()) {
+    describe_byte_level(vocabulary, keys);
+  } else {
+    describe_sentencepiece(vocabulary, rows, keys, reporter);
+  }
+  describe_tokens(vocabulary, rows, keys);
+  describe_special_ids(vocabulary, keys);
+  if (!vocabulary.chat_template.empty()) keys.set("tokenizer.chat_template", vocabulary.chat_template);
+
+  std::vector<std::string> stale;
+  for (const auto& [key, value] : metadata.entries()) {
+    if (key.starts_with("tokenizer.")) stale.push_back(key);
+  }
+  for (const std::string& key : stale) metadata.erase(key);
+  for (const auto& [key, value] : keys.entries()) metadata.set(key, value);
+}
+
+}  // namespace quern
