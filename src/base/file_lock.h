@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/file.h"
+
+namespace quern {
+
+// An advisory lock among threads and processes, of the kind that Python's filelock takes. It ends with the
+// object, or with the process. The file is created if need be and is never removed.
+class FileLock {
+ public:
+  explicit FileLock(Path path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+  // Does not wait. False while another holds the lock.
+  bool try_lock();
+
+ private:
+  void close();
+
+  Path path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace quern

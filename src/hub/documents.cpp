@@ -1,0 +1,98 @@
+#include "hub/documents.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/numbers.h"
+#include "hub/spelling.h"
+
+namespace quern {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int deepest_nesting = 64;
+
+// The parser would take a hundred bytes of memory for each byte of "[[[[...".
+bool is_too_deep(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"') in_string = !in_string;
+    if (c == '\\') ++at;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > deepest_nesting) return true;
+  }
+  return false;
+}
+
+// Text that cannot be read gives a value of no type.
+Json parse(std::string_view text) { return is_too_deep(text) ? Json() : Json::parse(text, nullptr, false); }
+
+// Null if absent.
+const Json& member(const Json& object, const char* key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found == object.end() ? absent : *found;
+}
+
+std::string string_member(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+[[noreturn]] void fail_as_foreign(std::string_view source, std::string_view expected) {
+  fail(Code::network,
+       "the reply from {} is not {}: check HF_ENDPOINT, and whether a proxy or sign-in page is in the way",
+       source, expected);
+}
+
+}  // namespace
+
+Revision read_revision(std::string_view text, std::string_view source) {
+  const Json model = parse(text);
+  Revision revision{.commit = string_member(model, "sha")};
+  if (!is_hex_digest(revision.commit, 40)) fail_as_foreign(source, "a model's description with its commit");
+  for (const Json& file : member(model, "siblings")) revision.files.insert(string_member(file, "rfilename"));
+  return revision;
+}
+
+RemoteFiles read_tree_page(std::string_view text, std::string_view source) {
+  const Json entries = parse(text);
+  if (!entries.is_array()) fail_as_foreign(source, "a list of files");
+  RemoteFiles files;
+  for (const Json& entry : entries) {
+    if (string_member(entry, "type") != "file") continue;
+    const Json& lfs = member(entry, "lfs");
+    const Json& content = lfs.is_object() ? lfs : entry;
+    const Json& size = member(content, "size");
+    if (!size.is_number_unsigned()) fail_as_foreign(source, "a list of files with their sizes");
+    const std::string path = string_member(entry, "path");
+    files[path] = {path, size.get<uint64_t>(), string_member(content, "oid"), lfs.is_object()};
+  }
+  return files;
+}
+
+FileNames read_shard_names(std::string_view text, std::string_view source) {
+  if (text.size() > largest_hub_document) {
+    fail(Code::unsupported, "{} has {} bytes, and an index may have {}", source, with_commas(text.size()),
+         with_commas(largest_hub_document));
+  }
+  const Json index = parse(text);
+  const Json& shard_of_tensor = member(index, "weight_map");
+  if (!shard_of_tensor.is_object() || shard_of_tensor.empty()) {
+    fail(Code::bad_file, "{} is not JSON with a weight_map: tell the model's publisher", source);
+  }
+  FileNames shards;
+  for (const Json& shard : shard_of_tensor) {
+    if (!shard.is_string()) {
+      fail(Code::bad_file, "the weight_map of {} holds more than file names: tell the model's publisher",
+           source);
+    }
+    shards.insert(shard.get<std::string>());
+  }
+  return shards;
+}
+
+}  // namespace quern

@@ -1,0 +1,47 @@
+#include "hub/spelling.h"
+
+#include <algorithm>
+
+namespace quern {
+
+std::string ascii_upper(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) {
+    if (c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
+  }
+  return upper;
+}
+
+std::string_view ascii_trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  const size_t first = text.find_first_not_of(spaces);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
+bool is_hex_digest(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool is_contained_path(std::string_view path) {
+  const auto is_special = [](unsigned char c) { return c < ' ' || c == 0x7f || c == '\\' || c == ':'; };
+  if (std::ranges::any_of(path, is_special)) return false;
+  for (size_t start = 0; start <= path.size();) {
+    const size_t end = std::min(path.find('/', start), path.size());
+    // Windows drops trailing dots and spaces, so ".. " would climb too.
+    if (path.substr(start, end - start).find_first_not_of(". ") == std::string_view::npos) return false;
+    start = end + 1;
+  }
+  return true;
+}
+
+std::string printable(std::string_view text) {
+  constexpr size_t longest = 300;
+  std::string shown(text.substr(0, longest));
+  for (char& c : shown) {
+    if (c < ' ' || c > '~') c = '?';
+  }
+  return text.size() > longest ? shown + "..." : shown;
+}
+
+}  // namespace quern

@@ -1,0 +1,27 @@
+// ASCII helpers, and the checks that text from a server passes before it becomes a path or a message.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace quern {
+
+constexpr bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_ascii_word(char c) {
+  return is_ascii_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+std::string ascii_upper(std::string_view text);
+std::string_view ascii_trimmed(std::string_view text);
+
+// Exactly so many lower-case hexadecimal digits.
+bool is_hex_digest(std::string_view text, size_t digits);
+
+// Whether a file name with '/' between its folders stays below the folder that it is joined to, on any
+// system.
+bool is_contained_path(std::string_view path);
+
+// Short, and with nothing that a terminal would obey.
+std::string printable(std::string_view text);
+
+}  // namespace quern
