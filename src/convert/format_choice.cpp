@@ -73,9 +73,8 @@ class Chooser {
   std::string_view output_ = "token_embd.weight";  // the embedding doubles as the output if there is no other
 };
 
-// A format at least as precise as `preferred` whose blocks fill a row exactly.
-const Format& fitting(const Format& preferred, int64_t columns) {
-  if (columns % preferred.block_values == 0) return preferred;
+// For rows that the blocks of `preferred` do not fill exactly: a format at least as precise whose blocks do.
+const Format& fallback(const Format& preferred, int64_t columns) {
   if (columns % format::q8_0.block_values != 0) return format::f16;
   if (&preferred == &format::q4_k) return format::q5_0;
   return &preferred == &format::q5_k ? format::q5_1 : format::q8_0;
@@ -101,8 +100,9 @@ std::vector<TensorInfo> choose_formats(const TensorSource& source, const Mix& mi
   for (TensorInfo& tensor : tensors) {
     if (tensor.format == nullptr) continue;
     const Format& preferred = chooser.preferred(tensor);
-    const Format& chosen = fitting(preferred, tensor.columns());
-    if (&chosen != &preferred) {
+    const bool fits = tensor.columns() % preferred.block_values == 0;
+    const Format& chosen = fits ? preferred : fallback(preferred, tensor.columns());
+    if (!fits) {
       widened.add(fmt::format("{} has rows of {} and gets {}, as {} needs a multiple of {}", tensor.name,
                               tensor.columns(), chosen.name, preferred.name, preferred.block_values));
     }
