@@ -23,8 +23,8 @@ class ChatTemplate {
   // any other variables for the template. All its text comes back marked as literal, but for the usual role
   // names, from which some templates build their turn markers.
   //
-  // A bad request, or one that the template refuses with raise_exception, is Code::invalid_argument. Any other
-  // failure of the template is Code::bad_file.
+  // A bad request, or one that the template refuses with raise_exception, is Code::invalid_argument. Any
+  // other failure of the template is Code::bad_file.
   MarkedText render(std::string_view request_json, bool add_generation_prompt) const;
 
  private:

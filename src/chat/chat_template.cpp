@@ -1,0 +1,33 @@
+#include "chat/chat_template.h"
+
+#include "base/error.h"
+#include "chat/request.h"
+#include "jinja/template.h"
+
+namespace quern {
+
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token)
+    : template_(std::make_shared<jinja::Template>(source)),
+      bos_token_(std::move(bos_token)),
+      eos_token_(std::move(eos_token)) {}
+
+MarkedText ChatTemplate::render(std::string_view request_json, bool add_generation_prompt) const {
+  ChatRequest request = read_chat_request(request_json);
+  request.variables.set("bos_token", jinja::Value::string(bos_token_));
+  request.variables.set("eos_token", jinja::Value::string(eos_token_));
+  request.variables.set("add_generation_prompt", jinja::Value::boolean(add_generation_prompt));
+  try {
+    return template_->render(request.variables);
+  } catch (const Error& error) {
+    // Most templates want tool arguments as an object, but a few add them to a string, and only trying tells.
+    if (error.code() != Code::bad_file || !request.messages_with_string_arguments) throw;
+    request.variables.set("messages", *request.messages_with_string_arguments);
+    try {
+      return template_->render(request.variables);
+    } catch (const Error&) {
+      throw error;
+    }
+  }
+}
+
+}  // namespace quern

@@ -1,0 +1,22 @@
+// Checks a chat request and puts it in the shape that templates expect.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "jinja/value.h"
+
+namespace quern {
+
+struct ChatRequest {
+  // The template's variables. In each message, null fields are gone, content is a string (an assistant's
+  // missing content is empty; text parts are joined by newlines) and tool arguments are an object.
+  jinja::Dict variables;
+  // The same messages with tool arguments left as the JSON strings they were, if any were.
+  std::optional<jinja::Value> messages_with_string_arguments;
+};
+
+// A bad request is Code::invalid_argument, with the name of the field.
+ChatRequest read_chat_request(std::string_view json);
+
+}  // namespace quern
