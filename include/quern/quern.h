@@ -1,7 +1,8 @@
 /* quern's C API.
  *
  * Text is UTF-8. A function that can fail returns a status and takes `error` last: if that is not NULL, a
- * failure sets it to an object that the caller frees. The library never prints, exits or aborts.
+ * failure sets it to an object that the caller frees, and success to NULL. The library never prints, exits
+ * or aborts.
  *
  * Handles may be freed in any order, and freeing NULL does nothing. A context is for one thread at a time;
  * every other handle is immutable and may be shared between threads.
@@ -11,6 +12,9 @@
  *
  *     quern_context_options options = {sizeof options};
  *     options.threads = 4;
+ *
+ * A smaller, older struct is accepted, and so is a larger one whose extra bytes are zero. No struct ends in
+ * padding, which a later member would turn into a value.
  */
 #ifndef QUERN_QUERN_H
 #define QUERN_QUERN_H
@@ -68,9 +72,9 @@ typedef enum quern_switch { QUERN_DEFAULT = 0, QUERN_ON = 1, QUERN_OFF = 2 } que
 typedef struct quern_runtime_options {
   size_t size;
   const quern_reporter* reporter;
-  const char* backend_path; /* QUERN_BACKEND_PATH */
-  const char* cpu_variant;  /* QUERN_CPU_VARIANT */
   quern_switch cpu_repack;  /* QUERN_CPU_REPACK */
+  const char* cpu_variant;  /* QUERN_CPU_VARIANT */
+  const char* backend_path; /* QUERN_BACKEND_PATH */
 } quern_runtime_options;
 
 QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
@@ -88,7 +92,8 @@ typedef struct quern_source_options {
   const quern_reporter* reporter;
 } quern_source_options;
 
-/* `name` is a GGUF file, a folder in Hugging Face's layout, or a hub name, owner/name[:QUANT]. */
+/* `name` is a GGUF file, a folder in Hugging Face's layout, or else a hub name, owner/name. After any of
+ * them, :QUANT picks the hub's GGUF file of that type, or quantises as the model is read. */
 QUERN_API quern_status quern_source_open(const char* name, const quern_source_options* options,
                                          quern_source** source, quern_error** error);
 QUERN_API void quern_source_free(quern_source* source);
@@ -98,8 +103,8 @@ QUERN_API quern_status quern_source_describe(const quern_source* source, char** 
 typedef struct quern_convert_options {
   size_t size;
   const quern_reporter* reporter;
-  const char* type; /* such as "q4_k_m"; by default each tensor keeps its type */
   int32_t threads;
+  const char* type; /* such as "q4_k_m"; by default each tensor keeps its type */
 } quern_convert_options;
 
 /* Writes a GGUF file. After a failure, whatever was at `path` is still there. */
@@ -122,7 +127,8 @@ enum {
 QUERN_API quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length,
                                       uint32_t flags, int32_t** tokens, size_t* count, quern_error** error);
 /* The prompt that asks for the next reply. `json` is an array of messages as in OpenAI's API, or an object
- * with "messages", "tools" and other template variables. What the messages say never becomes a control token. */
+ * with "messages", "tools" and other template variables. What the messages say never becomes a control
+ * token. A model with no chat template gives QUERN_NOT_FOUND. */
 QUERN_API quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json,
                                            int32_t** tokens, size_t* count, quern_error** error);
 /* The text is valid UTF-8, and ends in a zero byte that `length` does not count. */
@@ -136,8 +142,8 @@ typedef struct quern_model quern_model;
 typedef struct quern_model_options {
   size_t size;
   const quern_reporter* reporter;
-  const char* device; /* by default the best one */
   int32_t threads;    /* for loading */
+  const char* device; /* by default the best one */
 } quern_model_options;
 
 /* The strings live as long as the model. */
@@ -189,7 +195,7 @@ typedef struct quern_batch {
   size_t count;
   const int32_t* tokens;
   const int32_t* sequences;    /* NULL: all in sequence 0 */
-  const uint8_t* wants_logits; /* NULL: only the last token */
+  const uint8_t* wants_logits; /* NULL: only the last token, or none if `logits` is NULL too */
   float* logits;               /* gets a row of vocabulary_size for each token that wants one */
   size_t logits_capacity;      /* in floats */
 } quern_batch;
@@ -199,11 +205,16 @@ QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch*
 
 /* Generation */
 
+enum {
+  QUERN_NEW_TEXT = 1 /* a text starts here, as a chat reply does: drop SentencePiece's leading space */
+};
+
 /* Zero switches each sampler off, so the default is greedy. They apply in this order. */
 typedef struct quern_generate_options {
   size_t size;
   const quern_reporter* reporter; /* progress through the prompt */
   int32_t sequence;
+  uint32_t flags;
   int64_t max_tokens; /* by default until the model ends its reply or the context is full */
 
   int32_t penalty_window; /* the recent tokens that the penalties count; by default 64, -1 for all */
@@ -229,14 +240,14 @@ typedef enum quern_finish {
   QUERN_FINISH_STOP_STRING = 1,
   QUERN_FINISH_MAX_TOKENS = 2,
   QUERN_FINISH_CONTEXT_FULL = 3,
-  QUERN_FINISH_CANCELLED = 4
+  QUERN_FINISH_CANCELLED = 4 /* by on_text; the reporter's cancelling fails the call */
 } quern_finish;
 
 typedef struct quern_generate_result {
   size_t size;
   quern_finish finish;
-  int64_t reused_tokens; /* of the prompt, found in the cache */
-  int64_t generated_tokens;
+  int64_t reused_tokens;    /* of the prompt, found in the cache */
+  int64_t generated_tokens; /* with the one that ends the reply */
   double prompt_seconds;
   double generation_seconds;
 } quern_generate_result;

@@ -1,0 +1,114 @@
+#include "api/boundary.h"
+#include "api/handles.h"
+#include "generation/generate.h"
+
+using namespace quern;
+using namespace quern::api;
+
+namespace {
+
+static_assert(static_cast<int>(Finish::cancelled) == QUERN_FINISH_CANCELLED);
+
+GenerateOptions generate_options(const quern_generate_options& given) {
+  check_flags(given.flags, QUERN_NEW_TEXT);
+  GenerateOptions options{.sequence = given.sequence,
+                          .max_tokens = given.max_tokens,
+                          .new_text = (given.flags & QUERN_NEW_TEXT) != 0,
+                          .sampler = {.frequency_penalty = given.frequency_penalty,
+                                      .presence_penalty = given.presence_penalty,
+                                      .top_k = given.top_k,
+                                      .min_p = given.min_p,
+                                      .temperature = given.temperature,
+                                      .seed = given.seed}};
+  if (given.penalty_window != 0) options.sampler.penalty_window = given.penalty_window;
+  if (given.repeat_penalty != 0) options.sampler.repeat_penalty = given.repeat_penalty;
+  if (given.top_p != 0) options.sampler.top_p = given.top_p;
+  for (const char* stop : required_array(given.stop_strings, given.stop_string_count, "stop_strings")) {
+    options.stop_strings.emplace_back(required(stop, "stop_strings[i]"));
+  }
+  if (given.on_text != nullptr) {
+    options.on_text = [user = given.user, on_text = given.on_text](const std::string& text) {
+      return on_text(user, text.c_str(), text.size()) != 0;
+    };
+  }
+  return options;
+}
+
+}  // namespace
+
+quern_status quern_context_create(const quern_model* model, const quern_context_options* options,
+                                  quern_context** context, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(context, "context");
+    const auto given = read_struct(options, "options");
+    const ContextOptions settings{.context_tokens = given.context_tokens,
+                                  .batch_tokens = given.batch_tokens,
+                                  .sequences = given.sequences == 0 ? 1 : given.sequences,
+                                  .threads = given.threads};
+    result =
+        new quern_context{Context(required(model, "model")->model, settings, reporter_from(given.reporter))};
+  });
+}
+
+void quern_context_free(quern_context* context) { delete context; }
+
+quern_status quern_context_get_options(const quern_context* context, quern_context_options* options,
+                                       quern_error** error) {
+  return guarded(error, [&] {
+    const ContextOptions& settings = required(context, "context")->context.options();
+    write_struct(options,
+                 {.context_tokens = settings.context_tokens,
+                  .batch_tokens = settings.batch_tokens,
+                  .sequences = settings.sequences,
+                  .threads = settings.threads},
+                 "options");
+  });
+}
+
+quern_status quern_context_truncate(quern_context* context, int32_t sequence, int64_t length,
+                                    quern_error** error) {
+  return guarded(error, [&] { required(context, "context")->context.truncate(sequence, length); });
+}
+
+quern_status quern_evaluate(quern_context* context, const quern_batch* batch, quern_error** error) {
+  return guarded(error, [&] {
+    Context& target = required(context, "context")->context;
+    const auto given = read_struct(required(batch, "batch"), "batch");
+    const auto tokens = required_array(given.tokens, given.count, "batch.tokens");
+    const auto logits = required_array(given.logits, given.logits_capacity, "batch.logits");
+    const Reporter reporter = reporter_from(given.reporter);
+
+    std::vector<BatchEntry> entries(tokens.size());
+    for (size_t index = 0; index < entries.size(); ++index) {
+      entries[index] = {.token = tokens[index],
+                        .sequence = given.sequences != nullptr ? given.sequences[index] : 0,
+                        .wants_logits = given.wants_logits != nullptr
+                                            ? given.wants_logits[index] != 0
+                                            : given.logits != nullptr && index + 1 == entries.size()};
+    }
+    target.evaluate(entries, logits, [&](size_t done) {
+      reporter.progress("evaluating", done, entries.size());
+      return true;
+    });
+  });
+}
+
+quern_status quern_generate(quern_context* context, const quern_tokenizer* tokenizer, const int32_t* prompt,
+                            size_t count, const quern_generate_options* options,
+                            quern_generate_result* result, quern_error** error) {
+  return guarded(error, [&] {
+    if (result != nullptr) write_struct(result, {}, "result");  // a bad size fails before the work
+    const auto given = read_struct(options, "options");
+    const GenerateResult outcome = generate(
+        required(context, "context")->context, required(tokenizer, "tokenizer")->tokenizer,
+        required_array(prompt, count, "prompt"), generate_options(given), reporter_from(given.reporter));
+    if (result == nullptr) return;
+    write_struct(result,
+                 {.finish = static_cast<quern_finish>(outcome.finish),
+                  .reused_tokens = outcome.reused_tokens,
+                  .generated_tokens = outcome.generated_tokens,
+                  .prompt_seconds = outcome.prompt_seconds,
+                  .generation_seconds = outcome.generation_seconds},
+                 "result");
+  });
+}

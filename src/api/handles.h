@@ -1,0 +1,43 @@
+// The C API's opaque types. Each shares in all that it needs, which is why they may be freed in any order.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "engine/context.h"
+#include "engine/model.h"
+#include "formats/tensor_source.h"
+#include "runtime/registry.h"
+#include "text/tokenizer.h"
+
+struct quern_runtime {
+  quern::Registry registry;
+};
+
+struct quern_source {
+  quern::Path path;
+  bool is_folder = false;
+  std::shared_ptr<const quern::TensorSource> stored;     // as the files have them
+  std::shared_ptr<const quern::TensorSource> requested;  // after the name's :QUANT
+  // Set in place of those two for a folder that is of use only for its tokenizer.
+  std::optional<quern::Error> no_tensors;
+
+  const std::shared_ptr<const quern::TensorSource>& tensors() const {
+    if (no_tensors) throw quern::Error(*no_tensors);
+    return requested;
+  }
+};
+
+struct quern_tokenizer {
+  quern::Tokenizer tokenizer;
+};
+
+struct quern_model {
+  std::shared_ptr<const quern::Model> model;
+};
+
+struct quern_context {
+  quern::Context context;
+};

@@ -1,0 +1,35 @@
+#include "api/boundary.h"
+#include "api/handles.h"
+
+using namespace quern;
+using namespace quern::api;
+
+quern_status quern_model_load(const quern_runtime* runtime, const quern_source* source,
+                              const quern_model_options* options, quern_model** model, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(model, "model");
+    const auto given = read_struct(options, "options");
+    const TensorSource& tensors = *required(source, "source")->tensors();
+    auto device = required(runtime, "runtime")->registry.open(given.device == nullptr ? "" : given.device);
+    result = new quern_model{std::make_shared<const Model>(std::move(device), tensors, given.threads,
+                                                           reporter_from(given.reporter))};
+  });
+}
+
+void quern_model_free(quern_model* model) { delete model; }
+
+quern_status quern_model_get_info(const quern_model* model, quern_model_info* info, quern_error** error) {
+  return guarded(error, [&] {
+    const Model& loaded = *required(model, "model")->model;
+    write_struct(info,
+                 {.architecture = loaded.info().architecture.c_str(),
+                  .device = loaded.device().name.c_str(),
+                  .device_description = loaded.device().description.c_str(),
+                  .device_variant = loaded.device().variant.c_str(),
+                  .vocabulary_size = loaded.info().vocabulary_size,
+                  .trained_context = loaded.info().trained_context,
+                  .parameters = loaded.info().parameters,
+                  .weight_bytes = loaded.info().weight_bytes},
+                 "info");
+  });
+}

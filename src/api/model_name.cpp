@@ -1,0 +1,61 @@
+#include "api/model_name.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "base/error.h"
+#include "hub/hub.h"
+
+namespace quern::api {
+namespace {
+
+// A path that cannot be looked at, for lack of permission, counts: opening it gives the better error.
+bool is_on_disk(const Path& path) {
+  std::error_code error;
+  return exists(path, error) || error == std::errc::permission_denied;
+}
+
+bool has_file_ending(std::string_view name) {
+  constexpr std::array endings = {".gguf", ".safetensors", ".json", ".bin"};
+  return std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+Path model_holding(const Path& path) {
+  const bool part_of_folder = path.extension() == ".safetensors" || path.filename() == "config.json" ||
+                              path.filename() == "model.safetensors.index.json";
+  std::error_code ignored;
+  if (!part_of_folder || is_directory(path, ignored)) return path;
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
+}  // namespace
+
+const Mix& mix_named(std::string_view name) {
+  const Mix* mix = find_mix(name);
+  if (mix == nullptr)
+    fail(Code::invalid_argument, "cannot quantise to \"{}\": use one of {}", name, mix_names());
+  return *mix;
+}
+
+ModelLocation locate_model(std::string_view name, const Reporter& reporter) {
+  if (const Path whole = path_from_utf8(name); is_on_disk(whole)) return {model_holding(whole)};
+  if (const size_t colon = name.rfind(':');
+      colon != std::string_view::npos && name.find('/', colon) == std::string_view::npos) {
+    if (const Path start = path_from_utf8(name.substr(0, colon)); is_on_disk(start)) {
+      return {model_holding(start), &mix_named(name.substr(colon + 1))};
+    }
+  }
+
+  const std::optional<HubName> hub_name = parse_hub_name(name);
+  if (!hub_name || has_file_ending(hub_name->repository)) {
+    fail(Code::not_found,
+         "cannot find the model \"{}\": there is no such file or folder; give a GGUF file, a Hugging Face "
+         "folder or a hub name, owner/name[:QUANT]",
+         name);
+  }
+  const HubModel fetched = fetch_model(*hub_name, HubSettings::from_environment(), reporter);
+  return {fetched.path, fetched.quantise_to.empty() ? nullptr : &mix_named(fetched.quantise_to)};
+}
+
+}  // namespace quern::api

@@ -1,0 +1,34 @@
+#include "api/boundary.h"
+#include "api/describe.h"
+#include "api/handles.h"
+#include "base/numbers.h"
+
+using namespace quern;
+using namespace quern::api;
+
+quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
+                                  quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(runtime, "runtime");
+    const auto given = read_struct(options, "options");
+    RuntimeOptions settings = RuntimeOptions::from_environment();
+    if (given.backend_path != nullptr) settings.backend_path = split_search_path(given.backend_path);
+    if (given.cpu_variant != nullptr) settings.cpu_variant = given.cpu_variant;
+    // C lets an enum hold any int, and C++ does not.
+    const auto repack = load_unaligned<int>(&given.cpu_repack);
+    if (repack < QUERN_DEFAULT || repack > QUERN_OFF) {
+      fail(Code::invalid_argument, "cpu_repack is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF", repack);
+    }
+    if (repack != QUERN_DEFAULT) settings.cpu_repack = repack == QUERN_ON;
+    result = new quern_runtime{Registry(std::move(settings), reporter_from(given.reporter))};
+  });
+}
+
+void quern_runtime_free(quern_runtime* runtime) { delete runtime; }
+
+quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(json, "json");
+    result = hand_over(describe(required(runtime, "runtime")->registry));
+  });
+}

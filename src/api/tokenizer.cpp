@@ -1,0 +1,93 @@
+#include "api/boundary.h"
+#include "api/handles.h"
+#include "chat/chat_template.h"
+#include "text/detokenizer.h"
+
+using namespace quern;
+using namespace quern::api;
+
+namespace {
+
+Vocabulary vocabulary_of(const quern_source& source, const Reporter& reporter) {
+  if (source.is_folder) return vocabulary_from_folder(source.path);
+  if (!has_vocabulary(source.stored->metadata())) {
+    fail(Code::not_found, "{} holds no tokenizer, so it takes token ids but no text", to_utf8(source.path));
+  }
+  return vocabulary_from_gguf(source.stored->metadata(), reporter);
+}
+
+// The template is parsed here and not on loading, so that a broken one spoils nothing but chat.
+std::vector<int32_t> chat_prompt(const Tokenizer& tokenizer, std::string_view request) {
+  const Vocabulary& vocabulary = tokenizer.vocabulary();
+  if (vocabulary.chat_template.empty()) {
+    fail(Code::not_found, "the model has no chat template: give it plain text to continue");
+  }
+  const auto spelling = [&](std::optional<int32_t> id) { return id ? vocabulary.tokens[*id] : ""; };
+  const ChatTemplate chat(vocabulary.chat_template, spelling(vocabulary.bos), spelling(vocabulary.eos));
+  std::vector<int32_t> tokens = tokenizer.encode(chat.render(request, true), false);
+  // Some templates write the start token and others leave it to the tokenizer. An end token is never wanted.
+  if (vocabulary.add_bos && vocabulary.bos && (tokens.empty() || tokens.front() != *vocabulary.bos)) {
+    tokens.insert(tokens.begin(), *vocabulary.bos);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+quern_status quern_tokenizer_load(const quern_source* source, const quern_reporter* reporter,
+                                  quern_tokenizer** tokenizer, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(tokenizer, "tokenizer");
+    result =
+        new quern_tokenizer{Tokenizer(vocabulary_of(*required(source, "source"), reporter_from(reporter)))};
+  });
+}
+
+void quern_tokenizer_free(quern_tokenizer* tokenizer) { delete tokenizer; }
+
+quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length, uint32_t flags,
+                            int32_t** tokens, size_t* count, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(tokens, "tokens");
+    auto& result_count = cleared(count, "count");
+    check_flags(flags, QUERN_ADD_SPECIAL | QUERN_LITERAL);
+    const auto bytes = required_array(text, length, "text");
+    MarkedText marked{{bytes.begin(), bytes.end()}};
+    if ((flags & QUERN_LITERAL) != 0 && length > 0) marked.literal = {{0, length}};
+    const auto ids =
+        required(tokenizer, "tokenizer")->tokenizer.encode(marked, (flags & QUERN_ADD_SPECIAL) != 0);
+    result = hand_over(ids);
+    result_count = ids.size();
+  });
+}
+
+quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json, int32_t** tokens,
+                                 size_t* count, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(tokens, "tokens");
+    auto& result_count = cleared(count, "count");
+    const auto ids = chat_prompt(required(tokenizer, "tokenizer")->tokenizer, required(json, "json"));
+    result = hand_over(ids);
+    result_count = ids.size();
+  });
+}
+
+quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* tokens, size_t count,
+                              char** text, size_t* length, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(text, "text");
+    auto& result_length = cleared(length, "length");
+    const Tokenizer& tables = required(tokenizer, "tokenizer")->tokenizer;
+    Detokenizer detokenizer(tables, {.strip_dummy_prefix = true});
+    std::string whole;
+    for (const int32_t token : required_array(tokens, count, "tokens")) {
+      if (token < 0 || token >= tables.size()) {
+        fail(Code::invalid_argument, "there is no token {}: the ids are 0 to {}", token, tables.size() - 1);
+      }
+      whole += detokenizer.push(token);
+    }
+    whole += detokenizer.finish();
+    result = hand_over(whole);
+    result_length = whole.size();
+  });
+}

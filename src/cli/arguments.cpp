@@ -1,0 +1,278 @@
+// The only file that includes CLI11, which is slow to compile.
+#include "cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <limits>
+
+#include "cli/commands.h"
+
+namespace quern::cli {
+namespace {
+
+using CLI::App;
+using CLI::Option;
+
+constexpr int32_t most_threads = 1024;
+constexpr int32_t most_tokens = 1 << 30;
+
+template <class T>
+T parse_number(std::string_view text, const std::string& option, T least, T most) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !(value >= least && value <= most)) {
+    throw UsageError(fmt::format("{} takes a {}number from {} to {}, not \"{}\"", option,
+                                 std::is_integral_v<T> ? "whole " : "", least, most, text));
+  }
+  return value;
+}
+
+std::string first_name(const std::string& names) { return names.substr(0, names.find(',')); }
+
+// Of an option that is given twice, the last counts, so that a script can override its own defaults.
+template <class Target>
+Option* add_text(App& app, const std::string& names, Target& target, const char* kind, const char* help) {
+  const auto store = [&target](const CLI::results_t& values) {
+    target = values.back();
+    return true;
+  };
+  return app.add_option(names, store, help)->type_name(kind)->take_last();
+}
+
+template <class T>
+Option* add_number(App& app, const std::string& names, T& target, std::type_identity_t<T> least,
+                   std::type_identity_t<T> most, const char* help) {
+  const auto store = [=, &target](const CLI::results_t& values) {
+    target = parse_number(values.back(), first_name(names), least, most);
+    return true;
+  };
+  return app.add_option(names, store, help)->type_name(std::is_integral_v<T> ? "N" : "X")->take_last();
+}
+
+Option* add_list(App& app, const std::string& names, std::vector<int32_t>& target, int32_t most,
+                 const char* help) {
+  const auto store = [=, &target](const CLI::results_t& values) {
+    target.clear();
+    for (const std::string& value : values) {
+      for (const std::string& item : CLI::detail::split(value, ',')) {
+        target.push_back(parse_number(item, first_name(names), 0, most));
+      }
+    }
+    return true;
+  };
+  return app.add_option(names, store, help)->type_name("N,...")->take_all();
+}
+
+void add_model(App& app, Arguments& to) {
+  Option* name = add_text(app, "MODEL", to.model, "",
+                          "A GGUF file, a Hugging Face folder, or a hub name: owner/name[:QUANT]");
+  Option* path = add_text(app, "-m,--model", to.model, "MODEL", "The same, as an option")->excludes(name);
+  add_text(app, "--hf-repo", to.model, "MODEL", "The same; also spelled -hf")->excludes(name, path);
+}
+
+void add_threads(App& app, Arguments& to) {
+  add_number(app, "-t,--threads", to.threads, -1, most_threads, "Threads [the cores that may be used]");
+}
+
+void add_engine(App& app, Arguments& to, const char* context_help) {
+  add_text(app, "--device", to.device, "NAME", "One of those that `quern devices` lists [the best]");
+  add_number(app, "--gpu-layers,--n-gpu-layers", to.gpu_layers, -1, most_tokens,
+             "Also spelled -ngl. No effect without a GPU device");
+  add_number(app, "-c,--ctx-size", to.context_tokens, 0, most_tokens, context_help);
+  add_number(app, "-b,--batch-size", to.batch_tokens, 1, most_tokens, "The most tokens in one step [512]");
+}
+
+void add_input(App& app, Arguments& to) {
+  Option* prompt = add_text(app, "-p,--prompt", to.prompt, "TEXT", "The text");
+  add_text(app, "-f,--file", to.file, "FILE", "The text, from a file; - is standard input")->excludes(prompt);
+}
+
+void add_sampler(App& app, SamplerArguments& to) {
+  for (Option* option : {
+           add_number(app, "--temp,--temperature", to.temperature, 0, 1e6,
+                      "0 always picks the likeliest [0.8]"),
+           add_number(app, "--top-k", to.top_k, 0, most_tokens, "Keep the N likeliest; 0 keeps all [40]"),
+           add_number(app, "--top-p", to.top_p, 0, 1, "Keep the likeliest up to this total share [0.95]"),
+           add_number(app, "--min-p", to.min_p, 0, 1, "Drop those below this share of the likeliest [0.05]"),
+           add_number(app, "--repeat-penalty", to.repeat_penalty, 1e-6, 1e6, "Scale recent tokens down [1]"),
+           add_number(app, "--frequency-penalty", to.frequency_penalty, -1e6, 1e6, "For each recent use [0]"),
+           add_number(app, "--presence-penalty", to.presence_penalty, -1e6, 1e6, "For any recent use [0]"),
+           add_number(app, "--repeat-last-n", to.penalty_window, -1, most_tokens,
+                      "The tokens that count as recent; -1 for all [64]"),
+           add_number(app, "-s,--seed", to.seed, -1, std::numeric_limits<int64_t>::max(), "[-1: random]"),
+       }) {
+    option->group("Sampling");
+  }
+}
+
+void declare_run(App& app, Arguments& to) {
+  add_model(app, to);
+  add_input(app, to);
+  add_number(app, "-n,--n-predict", to.max_tokens, -2, most_tokens,
+             "The most tokens in a reply [-1: no limit]");
+  Option* raw = app.add_flag("--raw", to.raw, "Continue the text itself, with no chat template");
+  add_text(app, "--system,--system-prompt", to.system, "TEXT", "The chat's system message")->excludes(raw);
+  const auto store_stops = [&to](const CLI::results_t& values) {
+    if (std::ranges::count(values, "") > 0) throw UsageError("--stop takes a string that is not empty");
+    to.stop_strings = values;
+    return true;
+  };
+  app.add_option("--stop", store_stops, "End the reply before this; may be repeated")
+      ->type_name("TEXT")
+      ->take_all();
+  add_engine(app, to, "The context's size in tokens [as trained, up to 8192]");
+  add_threads(app, to);
+  add_sampler(app, to.sampler);
+  app.footer(
+      "Without -p or -f, the text is what is piped in; in a terminal, a chat starts.\n"
+      "A file's or pipe's last line break is dropped.");
+}
+
+void declare_tokenize(App& app, Arguments& to) {
+  add_model(app, to);
+  add_input(app, to);
+  app.add_flag("--add-special", to.add_special, "Add the start and end tokens that the model asks for");
+  app.add_flag("--literal", to.literal, "Text that spells a control token stays text");
+}
+
+void declare_logits(App& app, Arguments& to) {
+  add_model(app, to);
+  add_input(app, to);
+  add_list(app, "--tokens", to.tokens, std::numeric_limits<int32_t>::max(), "Token ids, in place of text")
+      ->excludes("--prompt", "--file");
+  add_text(app, "-o,--output", to.output, "F.npy", "Gets float32 [tokens, vocabulary]")->required();
+  add_engine(app, to, "The context's size in tokens [as many as are given]");
+  add_threads(app, to);
+}
+
+void declare_perplexity(App& app, Arguments& to) {
+  add_model(app, to);
+  add_input(app, to);
+  add_number(app, "--chunks", to.chunks, -1, most_tokens, "The most chunks to score [-1: all]");
+  app.add_flag("--json", to.json, "Print JSON");
+  add_engine(app, to, "Tokens in a chunk, of which the second half is scored [512]");
+  add_threads(app, to);
+}
+
+void declare_bench(App& app, Arguments& to) {
+  BenchArguments& bench = to.bench;
+  add_model(app, to);
+  add_list(app, "-p,--n-prompt", bench.prompts, most_tokens, "Prompt lengths; 0 for no such test [512]");
+  add_list(app, "-n,--n-gen", bench.generations, most_tokens, "Tokens to generate; 0 for no such test [128]");
+  add_list(app, "-d,--n-depth", bench.depths, most_tokens, "Tokens in the cache beforehand [0]");
+  add_list(app, "-t,--threads", bench.threads, most_threads, "Thread counts [the cores that may be used]");
+  add_number(app, "-r,--repetitions", bench.repetitions, 1, 1000000, "Timed runs of each test [5]");
+  add_number(app, "--parallel", bench.parallel, 1, 4096,
+             "Sequences to generate at once; speed is their sum [1]");
+  add_text(app, "-o,--output", bench.format, "FORMAT", "md, json or csv [md]");
+  app.add_flag("--no-warmup", bench.no_warmup, "Skip the untimed run before each test");
+  add_engine(app, to, "The context's size in tokens [as many as the tests need]");
+}
+
+void declare_inspect(App& app, Arguments& to) {
+  add_model(app, to);
+  app.add_flag("--json", to.json, "Print JSON, with every value in full");
+}
+
+void declare_devices(App& app, Arguments& to) { app.add_flag("--json", to.json, "Print JSON"); }
+
+void declare_convert(App& app, Arguments& to) {
+  add_model(app, to);
+  add_text(app, "-o,--output", to.output, "F.gguf", "The file to write")->required();
+  add_text(app, "--type", to.type, "TYPE", "Such as f16, q8_0, q4_0 or q4_k_m [each tensor's own]");
+  add_threads(app, to);
+}
+
+struct Command {
+  const char* name;
+  const char* summary;
+  void (*declare)(App&, Arguments&);
+  void (*run)(const Arguments&, Console&);
+};
+
+constexpr Command commands[] = {
+    {"run", "Answer a prompt, or chat", declare_run, run_command},
+    {"tokenize", "Print a text's token ids", declare_tokenize, tokenize_command},
+    {"logits", "Save every token's logits for NumPy", declare_logits, logits_command},
+    {"perplexity", "Measure how well a model predicts a text", declare_perplexity, perplexity_command},
+    {"bench", "Measure the speed of reading prompts and of generating", declare_bench, bench_command},
+    {"inspect", "List a model's metadata and tensors", declare_inspect, inspect_command},
+    {"devices", "List the devices, and why each plugin did or did not load", declare_devices,
+     devices_command},
+    {"convert", "Write a model as a GGUF file, quantised or not", declare_convert, convert_command},
+};
+
+// llama.cpp has long names with one dash, which CLI11 would read as several letters.
+void respell(std::vector<std::string>& words, const App& app) {
+  for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
+    std::string& word = words[index];
+    if (word == "-hf") word = "--hf-repo";
+    if (word == "-ngl") word = "--gpu-layers";
+    const Option* option = word.starts_with('-') ? app.get_option_no_throw(word) : nullptr;
+    if (option != nullptr && option->get_items_expected_min() > 0) ++index;  // its value is left alone
+  }
+}
+
+std::string overview() {
+  std::string text = "quern runs language models.\n\nUsage: quern COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
+  return text + R"(
+`quern COMMAND --help` lists a command's options, and `quern --version` the version.
+The exit status is 0 when done, 1 on failure and 2 for wrong usage.
+
+Examples:
+  quern run HuggingFaceTB/SmolLM2-135M-Instruct -p "Why is the sky blue?"
+  quern convert ./my-model -o my-model.gguf --type q4_k_m
+)";
+}
+
+std::optional<Arguments> parse_command(const Command& command, std::vector<std::string> words,
+                                       Console& console) {
+  Arguments arguments{.command = command.run};
+  App app(command.summary, fmt::format("quern {}", command.name));
+  app.get_formatter()->column_width(34);
+  command.declare(app, arguments);
+  respell(words, app);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+    if (app.get_option_no_throw("MODEL") != nullptr && arguments.model.empty()) {
+      throw UsageError("name a model: a GGUF file, a Hugging Face folder or a hub name");
+    }
+  } catch (const CLI::CallForHelp&) {
+    console.output(app.help());
+    return std::nullopt;
+  } catch (const std::runtime_error& error) {
+    throw UsageError(fmt::format("{}\nSee `quern {} --help`.", error.what(), command.name));
+  }
+  arguments.threads = std::max(arguments.threads, 0);
+  return arguments;
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(std::vector<std::string> words, Console& console) {
+  if (words.empty()) throw UsageError("name a command\n\n" + overview());
+  if (words.size() == 2 && words.front() == "help") words = {words.back(), "--help"};
+  const std::string name = words.front();
+  words.erase(words.begin());
+  if (name == "--help" || name == "-h" || name == "help") {
+    console.output(overview());
+    return std::nullopt;
+  }
+  if (name == "--version") {
+    console.print("quern {}\n", quern_version());
+    return std::nullopt;
+  }
+  const Command* command = std::ranges::find(commands, name, &Command::name);
+  if (command == std::end(commands)) {
+    throw UsageError(fmt::format("there is no command \"{}\"\nSee `quern --help`.", name));
+  }
+  return parse_command(*command, std::move(words), console);
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,18 @@
+// Each command returns when it is done, and throws when it has failed.
+#pragma once
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+
+namespace quern::cli {
+
+void run_command(const Arguments& arguments, Console& console);
+void tokenize_command(const Arguments& arguments, Console& console);
+void logits_command(const Arguments& arguments, Console& console);
+void perplexity_command(const Arguments& arguments, Console& console);
+void bench_command(const Arguments& arguments, Console& console);
+void inspect_command(const Arguments& arguments, Console& console);
+void devices_command(const Arguments& arguments, Console& console);
+void convert_command(const Arguments& arguments, Console& console);
+
+}  // namespace quern::cli

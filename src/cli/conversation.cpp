@@ -1,0 +1,55 @@
+#include "cli/conversation.h"
+
+#include "cli/json.h"
+
+namespace quern::cli {
+
+Conversation::Conversation(const Tokenizer& tokenizer, const Arguments& arguments, Console& console)
+    : tokenizer_(tokenizer), system_(arguments.system), is_chat_(!arguments.raw) {
+  try {
+    if (is_chat_) chat_prompt_for("Hello");
+  } catch (const Error& error) {
+    if (error.code() == Code::bad_file) fail(error.code(), "{}; --raw skips the template", error.what());
+    if (error.code() != Code::not_found) throw;
+    is_chat_ = false;
+    console.note("note: the model has no chat template, so it continues the text{}",
+                 system_ ? ", with the system message as its first paragraph" : "");
+  }
+}
+
+Tokens Conversation::prompt_for(const std::string& message) const {
+  if (is_chat_) return chat_prompt_for(message);
+  return tokenize(tokenizer_, system_ ? *system_ + "\n\n" + message : message, QUERN_ADD_SPECIAL);
+}
+
+Tokens Conversation::chat_prompt_for(const std::string& message) const {
+  std::string messages;
+  const auto add = [&](const char* role, const std::string& content) {
+    messages += fmt::format(R"({}{{"role": "{}", "content": {}}})", messages.empty() ? "" : ", ", role,
+                            json_string(content));
+  };
+  if (system_) add("system", *system_);
+  for (const Exchange& exchange : exchanges_) {
+    add("user", exchange.message);
+    add("assistant", exchange.reply);
+  }
+  add("user", message);
+
+  int32_t* tokens = nullptr;
+  size_t count = 0;
+  call(quern_tokenize_chat, tokenizer_.get(), ('[' + messages + ']').c_str(), &tokens, &count);
+  const Returned<int32_t> owner(tokens);
+  return {tokens, tokens + count};
+}
+
+void Conversation::remember(const std::string& message, const std::string& reply) {
+  if (is_chat_) exchanges_.push_back({message, reply});
+}
+
+bool Conversation::forget_oldest() {
+  if (exchanges_.empty()) return false;
+  exchanges_.erase(exchanges_.begin());
+  return true;
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,118 @@
+// `inspect` and `devices`: the library's JSON, as it is or laid out for reading.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/numbers.h"
+#include "cli/commands.h"
+#include "cli/library.h"
+
+namespace quern::cli {
+namespace {
+
+using nlohmann::json;
+using Row = std::vector<std::string>;
+
+// With JSON's escapes only where it has control characters, which a terminal would obey.
+std::string plain(const json& value) {
+  const auto& text = value.get_ref<const std::string&>();
+  const bool has_controls = std::ranges::any_of(text, [](unsigned char c) { return c < ' '; });
+  return has_controls ? value.dump() : text;
+}
+
+std::string abridged_scalar(const json& value) {
+  constexpr size_t longest = 60;
+  if (!value.is_string()) return value.dump();
+  const auto& text = value.get_ref<const std::string&>();
+  if (text.size() <= longest) return value.dump();
+  return fmt::format("{}... ({} bytes)",
+                     json(text.substr(0, longest)).dump(-1, ' ', false, json::error_handler_t::ignore),
+                     with_commas(text.size()));
+}
+
+std::string abridged(const json& value) {
+  constexpr size_t most_items = 6;
+  if (!value.is_array()) return abridged_scalar(value);
+  Row items;
+  for (size_t index = 0; index < std::min(value.size(), most_items); ++index) {
+    items.push_back(abridged_scalar(value[index]));
+  }
+  if (value.size() <= most_items) return fmt::format("[{}]", fmt::join(items, ", "));
+  return fmt::format("[{}, ...] ({} items)", fmt::join(items, ", "), with_commas(value.size()));
+}
+
+void print_table(std::string_view title, const std::vector<Row>& rows, Console& console) {
+  constexpr size_t widest = 80;  // one long cell should not widen every row
+  std::vector<size_t> widths(rows.empty() ? 0 : rows.front().size() - 1);
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < widths.size(); ++column) {
+      widths[column] = std::max(widths[column], std::min(row[column].size(), widest));
+    }
+  }
+  std::string text = fmt::format("{}:{}\n", title, rows.empty() ? " none" : "");
+  for (const Row& row : rows) {
+    for (size_t column = 0; column < widths.size(); ++column) {
+      text += fmt::format("  {:<{}}", row[column], widths[column]);
+    }
+    text += "  " + row.back() + '\n';
+  }
+  console.output(text);
+}
+
+void print_tensors(const json& tensors, Console& console) {
+  std::vector<Row> rows;
+  std::map<std::string, size_t> types;
+  double parameters = 0;
+  double bytes = 0;
+  for (const json& tensor : tensors) {
+    const auto shape = tensor.at("shape").get<std::vector<int64_t>>();
+    double elements = 1;
+    for (const int64_t size : shape) elements *= static_cast<double>(size);
+    parameters += elements;
+    bytes += tensor.at("bytes").get<double>();
+    ++types[plain(tensor.at("type"))];
+    rows.push_back({plain(tensor.at("name")), plain(tensor.at("type")),
+                    fmt::format("[{}]", fmt::join(shape, ", ")),
+                    with_commas(tensor.at("bytes").get<uint64_t>()) + " bytes"});
+  }
+  print_table("Tensors", rows, console);
+  if (rows.empty()) return;
+  Row counts;
+  for (const auto& [type, count] : types) counts.push_back(fmt::format("{} {}", count, type));
+  console.print("Total: {} tensors ({}), {} parameters, {}\n", rows.size(), fmt::join(counts, ", "),
+                parameter_count(parameters), byte_size(bytes));
+}
+
+}  // namespace
+
+void inspect_command(const Arguments& arguments, Console& console) {
+  const auto text = make<Returned<char>>(quern_source_describe, open_source(arguments, console).get());
+  if (arguments.json) return console.print("{}\n", text.get());
+  const json source = json::parse(text.get());
+  std::vector<Row> rows;
+  for (const auto& [key, value] : source.at("metadata").items())
+    rows.push_back({plain(key), abridged(value)});
+  print_table("Metadata", rows, console);
+  print_tensors(source.at("tensors"), console);
+}
+
+void devices_command(const Arguments& arguments, Console& console) {
+  const auto text = make<Returned<char>>(quern_runtime_describe, create_runtime(console).get());
+  if (arguments.json) return console.print("{}\n", text.get());
+  const json runtime = json::parse(text.get());
+  std::vector<Row> rows;
+  for (const json& device : runtime.at("devices")) {
+    rows.push_back({plain(device.at("name")), plain(device.at("variant")), plain(device.at("description"))});
+  }
+  print_table("Devices", rows, console);
+  rows.clear();
+  for (const json& plugin : runtime.at("plugins")) {
+    rows.push_back({plain(plugin.at("path")), plugin.at("loaded").get<bool>() ? "loaded" : "not loaded",
+                    plain(plugin.at("reason"))});
+  }
+  print_table("Plugins", rows, console);
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,23 @@
+// The text that a command works on, from -p, -f or a pipe.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "cli/arguments.h"
+#include "cli/console.h"
+
+namespace quern::cli {
+
+inline constexpr size_t most_input_bytes = size_t{256} << 20;
+
+// llama.cpp's programs drop a file's last line break, which editors and `echo` add unasked.
+enum class LastLineBreak : uint8_t { keep, drop };
+
+bool has_input(const Arguments& arguments);
+
+// As UTF-8 with no byte-order mark, whichever form of Unicode it was saved in. Bytes that are not text come
+// with a warning, and the tokenizer reads them as U+FFFD.
+std::string read_input(const Arguments& arguments, LastLineBreak last_line_break, Console& console);
+
+}  // namespace quern::cli

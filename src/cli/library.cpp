@@ -1,0 +1,85 @@
+#include "cli/library.h"
+
+#include "cli/terminal.h"
+
+namespace quern::cli {
+
+const quern_reporter silent_reporter{
+    .size = sizeof(quern_reporter),
+    .on_progress = [](void*, const char*, uint64_t, uint64_t) { return interrupted() ? 0 : 1; }};
+
+Runtime create_runtime(Console& console) {
+  const quern_runtime_options options{sizeof options, console.reporter()};
+  return make<Runtime>(quern_runtime_create, &options);
+}
+
+Source open_source(const Arguments& arguments, Console& console) {
+  const quern_source_options options{sizeof options, console.reporter()};
+  return make<Source>(quern_source_open, arguments.model.c_str(), &options);
+}
+
+Tokenizer load_tokenizer(const Source& source, Console& console) {
+  return make<Tokenizer>(quern_tokenizer_load, source.get(), console.reporter());
+}
+
+Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags) {
+  int32_t* tokens = nullptr;
+  size_t count = 0;
+  call(quern_tokenize, tokenizer.get(), text.data(), text.size(), flags, &tokens, &count);
+  const Returned<int32_t> owner(tokens);
+  check_interruption();
+  return {tokens, tokens + count};
+}
+
+Model load_model(Source source, const Arguments& arguments, Console& console) {
+  const quern_model_options options{.size = sizeof options,
+                                    .reporter = console.reporter(),
+                                    .threads = arguments.threads,
+                                    .device = arguments.device.c_str()};
+  auto model = make<Model>(quern_model_load, create_runtime(console).get(), source.get(), &options);
+  source.reset();
+  const quern_model_info info = info_of(model);
+  const std::string_view variant = info.device_variant;
+  console.note("device: {} ({}{}{})", info.device, info.device_description, variant.empty() ? "" : ", ",
+               variant);
+  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect, since no GPU device is in use");
+  return model;
+}
+
+quern_model_info info_of(const Model& model) {
+  quern_model_info info{sizeof info};
+  call(quern_model_get_info, model.get(), &info);
+  return info;
+}
+
+quern_context_options context_options(const Arguments& arguments, Console& console) {
+  return {.size = sizeof(quern_context_options),
+          .reporter = console.reporter(),
+          .context_tokens = arguments.context_tokens,
+          .batch_tokens = arguments.batch_tokens,
+          .threads = arguments.threads};
+}
+
+Context create_context(const Model& model, const quern_context_options& options) {
+  return make<Context>(quern_context_create, model.get(), &options);
+}
+
+quern_context_options options_of(const Context& context) {
+  quern_context_options options{sizeof options};
+  call(quern_context_get_options, context.get(), &options);
+  return options;
+}
+
+void evaluate(const Context& context, std::span<const int32_t> tokens, std::span<float> logits) {
+  const std::vector<uint8_t> wanted(tokens.size(), logits.empty() ? 0 : 1);
+  const quern_batch batch{.size = sizeof batch,
+                          .reporter = &silent_reporter,
+                          .count = tokens.size(),
+                          .tokens = tokens.data(),
+                          .wants_logits = wanted.data(),
+                          .logits = logits.data(),
+                          .logits_capacity = logits.size()};
+  call(quern_evaluate, context.get(), &batch);
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <bit>
+
+#include "base/file.h"
+#include "base/numbers.h"
+#include "cli/commands.h"
+#include "cli/input.h"
+#include "cli/library.h"
+
+namespace quern::cli {
+namespace {
+
+// Version 1.0 of NumPy's format: a signature, a 16-bit length, and a dictionary padded to 64 bytes.
+std::string npy_header(size_t rows, size_t columns) {
+  static_assert(std::endian::native == std::endian::little);
+  std::string header("\x93NUMPY\1\0??", 10);
+  header += fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
+  header.resize(round_up(std::ssize(header) + 1, 64), ' ');
+  header.back() = '\n';
+  store_unaligned(&header[8], static_cast<uint16_t>(header.size() - 10));
+  return header;
+}
+
+}  // namespace
+
+void logits_command(const Arguments& arguments, Console& console) {
+  if (arguments.tokens.empty() && !arguments.prompt && !arguments.file) {
+    throw UsageError("give the ids with --tokens 1,2,3, or a text with -p or -f");
+  }
+  AtomicFile file(path_from_utf8(arguments.output));
+  Source source = open_source(arguments, console);
+  Tokens tokens = arguments.tokens;
+  if (tokens.empty()) {
+    tokens = tokenize(load_tokenizer(source, console), read_input(arguments, LastLineBreak::drop, console),
+                      QUERN_ADD_SPECIAL);
+  }
+  if (tokens.empty()) fail(Code::invalid_argument, "the text has no tokens: give some");
+
+  quern_context_options options = context_options(arguments, console);
+  if (options.context_tokens == 0) options.context_tokens = std::ssize(tokens);
+  if (std::ssize(tokens) > options.context_tokens) {
+    fail(Code::context_full, "there are {} tokens but the context holds {}: raise -c", tokens.size(),
+         options.context_tokens);
+  }
+  const Model model = load_model(std::move(source), arguments, console);
+  const Context context = create_context(model, options);
+  const auto columns = static_cast<size_t>(info_of(model).vocabulary_size);
+  const auto step = static_cast<size_t>(options_of(context).batch_tokens);
+
+  file.write(npy_header(tokens.size(), columns));
+  std::vector<float> logits;
+  for (size_t done = 0; done < tokens.size(); done += step) {
+    console.progress("evaluating", done, tokens.size());
+    const auto part = std::span(tokens).subspan(done, std::min(step, tokens.size() - done));
+    logits.resize(part.size() * columns);
+    evaluate(context, part, logits);
+    file.write({reinterpret_cast<const uint8_t*>(logits.data()), logits.size() * sizeof(float)});
+  }
+  console.progress("evaluating", tokens.size(), tokens.size());
+  file.commit();
+}
+
+}  // namespace quern::cli

@@ -1,0 +1,48 @@
+// The program's only OS-specific code: signals, the standard streams and reading from any kind of file.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace quern::cli {
+
+// From here on, a signal that would have killed the program is an interruption or a failed call.
+void take_over_signals();
+
+bool interrupted();
+// Fails with Code::cancelled if interrupted.
+void check_interruption();
+// Forgets a Ctrl-C, and says whether it could: a request to terminate stays.
+bool dismiss_interruption();
+
+enum class Stream : int { input = 0, output = 1, diagnostics = 2 };
+
+bool is_terminal(Stream stream);
+int terminal_columns();
+
+// Unbuffered. A failure of standard output throws; one of standard error has nobody to tell.
+void write_output(std::string_view text);
+void write_diagnostics(std::string_view text) noexcept;
+
+// The most that a terminal hands over as one line. It drops the rest.
+inline constexpr size_t longest_terminal_line = 4095;
+
+// A file, pipe or terminal. The path "-" is standard input.
+class InputFile {
+ public:
+  explicit InputFile(const std::string& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const std::string& name() const { return name_; }
+  // Waits for some bytes: from a terminal, one line. Empty at the end. An interruption ends the wait.
+  std::string read_some();
+
+ private:
+  std::string name_;
+  int descriptor_;
+};
+
+}  // namespace quern::cli
