@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -99,7 +100,7 @@ Metadata add_file(MappedTensors& model, const Path& path, const json& weight_map
       tensors.push_back(parse_tensor(key, entry, name));
     }
   }
-  std::ranges::stable_sort(tensors, {}, &StoredTensor::offset);
+  std::ranges::sort(tensors, {}, [](const StoredTensor& t) { return std::tie(t.offset, t.info.name); });
   model.add(file, name, length_bytes + text.size(), std::move(tensors));
   return metadata;
 }

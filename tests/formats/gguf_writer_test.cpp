@@ -16,7 +16,8 @@ class WatchedSource : public TensorSource {
   Bytes read(size_t, int64_t first_row, int64_t row_count) const override {
     if (first_row >= failing_row) fail(Code::io, "the disk went away");
     const Bytes bytes = Bytes::owning(std::vector<uint8_t>(row_count * 4096));
-    if ((held_ += bytes.data.size()) > (12 << 20)) held_too_much = true;
+    held_ += bytes.data.size();
+    if (held_ > (12 << 20)) held_too_much = true;
     return {bytes.data,
             std::shared_ptr<const void>(this, [this, bytes](auto) { held_ -= bytes.data.size(); })};
   }
