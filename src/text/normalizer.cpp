@@ -42,9 +42,8 @@ FlaggedText compose(FlaggedView input) {
     ++end;
     while (end < input.text.size() && static_cast<uint8_t>(input.text[end]) >= 0x80) ++end;
     const FlaggedView run = input.slice(begin, end);
-    if (run.text.size() == 1) {
-      result.append(run);
-    } else if (const std::string composed = to_nfc(run.text); composed != run.text) {
+    const std::string composed = run.text.size() == 1 ? std::string(run.text) : to_nfc(run.text);
+    if (composed != run.text) {
       result.append(composed, run.has_literal());
     } else {
       result.append(run);

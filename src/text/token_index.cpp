@@ -33,21 +33,32 @@ std::optional<int32_t> TokenIndex::find(std::string_view token) const {
   return id < 0 ? std::nullopt : std::optional(id);
 }
 
-Merge TokenIndex::merge_of(std::string_view left, std::string_view right) const {
+void TokenIndex::append_merge(std::vector<Merge>& merges, std::string_view left,
+                              std::string_view right) const {
   const auto id_of = [&](std::string_view token) {
     if (const auto id = find(token)) return *id;
     fail(Code::bad_file, "the merge of '{}' and '{}' needs the token '{}', which the vocabulary lacks", left,
          right, token);
   };
-  return {id_of(left), id_of(right), id_of(std::string(left).append(right))};
+  const auto spells_both = [&](size_t id) {
+    return id < tokens_.size() && tokens_[id].size() == left.size() + right.size() &&
+           tokens_[id].starts_with(left) && tokens_[id].ends_with(right);
+  };
+  const int32_t left_id = id_of(left);
+  const int32_t right_id = id_of(right);
+  // Merges mostly come in the order of their results' ids, which spares the slowest of the three searches.
+  int32_t result = merges.empty() ? 0 : merges.back().result;
+  if (!spells_both(result)) ++result;
+  if (!spells_both(result)) result = id_of(std::string(left).append(right));
+  merges.push_back({left_id, right_id, result});
 }
 
-Merge TokenIndex::merge_of(std::string_view left_space_right) const {
+void TokenIndex::append_merge(std::vector<Merge>& merges, std::string_view left_space_right) const {
   const size_t space = left_space_right.find(' ', 1);
   if (space == std::string_view::npos) {
     fail(Code::bad_file, "the merge '{}' is not two tokens with a space between them", left_space_right);
   }
-  return merge_of(left_space_right.substr(0, space), left_space_right.substr(space + 1));
+  append_merge(merges, left_space_right.substr(0, space), left_space_right.substr(space + 1));
 }
 
 }  // namespace quern

@@ -18,8 +18,8 @@ class TokenIndex {
 
   std::optional<int32_t> find(std::string_view token) const;
   // Fails if either part, or the two together, is not a token.
-  Merge merge_of(std::string_view left, std::string_view right) const;
-  Merge merge_of(std::string_view left_space_right) const;
+  void append_merge(std::vector<Merge>& merges, std::string_view left, std::string_view right) const;
+  void append_merge(std::vector<Merge>& merges, std::string_view left_space_right) const;
 
  private:
   struct Slot {

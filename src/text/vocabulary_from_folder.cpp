@@ -129,7 +129,8 @@ void read_model(const json& model, Vocabulary& vocabulary) {
   if (type != "BPE") refuse("tokenizer model", type);
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const json& value = member(model, option);
-    if (!value.is_null() && value != "" && value != 0) refuse("BPE option", option);
+    if (value.is_string() ? !text_of(value).empty() : !value.is_null() && value != 0)
+      refuse("BPE option", option);
   }
   Pipeline& pipeline = vocabulary.pipeline;
   pipeline.ignore_merges = flag(model, "ignore_merges");
@@ -142,9 +143,11 @@ void read_model(const json& model, Vocabulary& vocabulary) {
   }
   const TokenIndex index(vocabulary);
   for (const json& merge : model.at("merges")) {
-    vocabulary.merges.push_back(merge.is_string()
-                                    ? index.merge_of(text_of(merge))
-                                    : index.merge_of(text_of(merge.at(0)), text_of(merge.at(1))));
+    if (merge.is_string()) {
+      index.append_merge(vocabulary.merges, text_of(merge));
+    } else {
+      index.append_merge(vocabulary.merges, text_of(merge.at(0)), text_of(merge.at(1)));
+    }
   }
   if (const json& unknown = member(model, "unk_token"); !unknown.is_null()) {
     vocabulary.unk = index.find(text_of(unknown));

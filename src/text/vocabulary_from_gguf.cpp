@@ -134,7 +134,7 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
     const auto& merges = required_strings(metadata, "tokenizer.ggml.merges");
     const TokenIndex index(vocabulary);
     vocabulary.merges.reserve(merges.size());
-    for (const std::string& merge : merges) vocabulary.merges.push_back(index.merge_of(merge));
+    for (const std::string& merge : merges) index.append_merge(vocabulary.merges, merge);
   }
   check_vocabulary(vocabulary);
   return vocabulary;
