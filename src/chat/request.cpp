@@ -13,7 +13,7 @@ using jinja::Items;
 using jinja::Kind;
 using jinja::Value;
 
-const Value& checked(const Value& value, Kind kind, std::string_view path) {
+Value checked(const Value& value, Kind kind, std::string_view path) {
   if (value.is(kind)) return value;
   const char* container = kind == Kind::list ? "an array" : "an object";
   fail(Code::invalid_argument, "{} must be {}", path, kind == Kind::string ? "a string" : container);
@@ -25,7 +25,7 @@ const Value* find_field(const Dict& object, std::string_view name) {
   return value != nullptr && !value->is(Kind::none) ? value : nullptr;
 }
 
-const Value& field(const Dict& object, std::string_view name, Kind kind, std::string_view parent) {
+Value field(const Dict& object, std::string_view name, Kind kind, std::string_view parent) {
   const Value* value = find_field(object, name);
   if (value == nullptr) fail(Code::invalid_argument, "{}.{} is missing", parent, name);
   return checked(*value, kind, fmt::format("{}.{}", parent, name));
@@ -43,7 +43,7 @@ Items read_objects(const Value& array, std::string_view path, Read read) {
 }
 
 Value read_text_part(const Dict& part, const std::string& path) {
-  const std::string& type = field(part, "type", Kind::string, path).as_string();
+  const std::string type = field(part, "type", Kind::string, path).as_string();
   if (type != "text")
     fail(Code::invalid_argument, "{} has type '{:.40}', but only text is supported", path, type);
   return field(part, "text", Kind::string, path);
@@ -83,7 +83,7 @@ Value read_message(const Dict& given, const std::string& path) {
     const bool no_calls = key.as_string() == "tool_calls" && value.is(Kind::list) && !value.truthy();
     if (!value.is(Kind::none) && !no_calls) message.set(key, value);
   }
-  const std::string& role = field(given, "role", Kind::string, path).as_string();
+  const std::string role = field(given, "role", Kind::string, path).as_string();
   if (is_usual_role(role)) message.set("role", Value::string(role));
   message.set("content", read_content(given, role, path));
   alias_reasoning(message);

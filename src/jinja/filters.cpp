@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
+#include <set>
 
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
@@ -182,11 +182,12 @@ Items sort_keys(const Call& call, const Items& items, const Value& path, bool ca
 }
 
 Value sorted(const Call& call, const Items& items, const Items& keys, bool reverse) {
-  std::vector<size_t> order(items.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+  const auto before = [&](size_t a, size_t b) {
     return less(keys[reverse ? b : a], keys[reverse ? a : b], call.context.budget);
-  });
+  };
+  // A multiset keeps ties in order, and stays in bounds even when NaN makes the order inconsistent.
+  std::multiset<size_t, decltype(before)> order(before);
+  for (size_t i = 0; i < items.size(); ++i) order.insert(i);
   Items result;
   for (const size_t index : order) result.push_back(items[index]);
   return Value::list(std::move(result));

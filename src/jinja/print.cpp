@@ -1,8 +1,8 @@
 #include "jinja/print.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <set>
 
 #include "jinja/operators.h"
 #include "jinja/text.h"
@@ -143,16 +143,15 @@ class JsonWriter {
   }
 
   void write_object(const Dict& dict, int depth) {
-    std::vector<const Dict::Entry*> entries;
-    for (const Dict::Entry& entry : dict) entries.push_back(&entry);
-    if (style_.sort_keys) {
-      std::stable_sort(entries.begin(), entries.end(),
-                       [&](auto* a, auto* b) { return less(a->first, b->first, budget_); });
-    }
+    const auto before = [&](const Dict::Entry* a, const Dict::Entry* b) {
+      return style_.sort_keys && less(a->first, b->first, budget_);
+    };
+    std::multiset<const Dict::Entry*, decltype(before)> entries(before);  // ties keep their order
+    for (const Dict::Entry& entry : dict) entries.insert(&entry);
     append(out_, "{");
     for (const Dict::Entry* entry : entries) {
       const auto& [key, value] = *entry;
-      if (entry != entries[0]) append(out_, style_.item_separator);
+      if (entry != *entries.begin()) append(out_, style_.item_separator);
       start_line(depth + 1);
       write_string(key.is(Kind::string) ? key.as_text() : MarkedText{scalar(key)});
       append(out_, style_.key_separator);
@@ -167,7 +166,7 @@ class JsonWriter {
   Budget& budget_;
 };
 
-const Value& format_field(std::string_view field, const Arguments& arguments, size_t& next) {
+const Value& format_field(const std::string& field, const Arguments& arguments, size_t& next) {
   for (const auto& [name, value] : arguments.keywords) {
     if (name == field) return value;
   }
