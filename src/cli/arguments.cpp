@@ -67,6 +67,16 @@ Option* add_list(App& app, const std::string& names, std::vector<int32_t>& targe
   return app.add_option(names, store, help)->type_name("N,...")->take_all();
 }
 
+// Leaves out CLI11's "Excludes:" lists, which break the columns.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  HelpFormatter() { column_width(32); }
+
+  std::string make_option_opts(const Option* option) const override {
+    return fmt::format(" {}{}", option->get_type_name(), option->get_required() ? " (required)" : "");
+  }
+};
+
 void add_model(App& app, Arguments& to) {
   Option* name = add_text(app, "MODEL", to.model, "",
                           "A GGUF file, a Hugging Face folder, or a hub name: owner/name[:QUANT]");
@@ -234,7 +244,7 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
                                        Console& console) {
   Arguments arguments{.command = command.run};
   App app(command.summary, fmt::format("quern {}", command.name));
-  app.get_formatter()->column_width(34);
+  app.formatter(std::make_shared<HelpFormatter>());
   command.declare(app, arguments);
   respell(words, app);
   std::ranges::reverse(words);

@@ -1,0 +1,151 @@
+"""Files, folders and hub names, and converting them."""
+
+import json
+import os
+import shutil
+import signal
+import threading
+
+import gguf
+import numpy as np
+import pytest
+from mock_hub import MockHub
+from safetensors.numpy import save_file
+from scripted_model import write_scripted
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+GREEDY = ["-p", "Hello", "-n", 12, "--temp", 0]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A random Llama in Hugging Face's layout, with more rows of embeddings than tokens."""
+    path = tmp_path_factory.mktemp("folder")
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "vocab_size": 264,
+        "hidden_size": 256,
+        "intermediate_size": 256,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "max_position_embeddings": 128,
+        "rms_norm_eps": 1e-5,
+        "tie_word_embeddings": False,
+    }
+    (path / "config.json").write_text(json.dumps(config))
+    layer = "model.layers.0"
+    shapes = {"model.embed_tokens": (264, 256), "lm_head": (264, 256), "model.norm": 256}
+    shapes |= {f"{layer}.{name}_layernorm": 256 for name in ["input", "post_attention"]}
+    shapes |= {f"{layer}.self_attn.{name}_proj": (256, 256) for name in "qkvo"}
+    shapes |= {f"{layer}.mlp.{name}_proj": (256, 256) for name in ["gate", "up", "down"]}
+    random = np.random.default_rng(1)
+    tensors = {f"{name}.weight": random.normal(0, 0.1, shape).astype("f4") for name, shape in shapes.items()}
+    save_file(tensors, path / "model.safetensors")
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate([*alphabet, "ll"])}, [("l", "l")]))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.save(str(path / "tokenizer.json"))
+    return path
+
+
+@pytest.fixture
+def hub(quern, tmp_path):
+    with MockHub() as hub:
+        quern.environment = hub.environment(tmp_path / "home")
+        yield hub
+
+
+def types(quern, name, **options):
+    return {tensor["type"] for tensor in json.loads(quern("inspect", name, "--json", **options))["tensors"]}
+
+
+def test_a_folder_by_any_of_its_names(quern, folder):
+    expected = quern("run", folder, *GREEDY)
+    assert expected
+    for name in [".", "model.safetensors", "config.json", f"../{folder.name}/", folder / "config.json"]:
+        assert quern("run", name, *GREEDY, cwd=folder) == expected
+
+
+def test_a_folder_with_only_a_tokenizer_can_tokenize(quern, folder, tmp_path):
+    shutil.copy(folder / "tokenizer.json", tmp_path)
+    expected = Tokenizer.from_file(str(folder / "tokenizer.json")).encode("Hello").ids
+    assert json.loads(quern("tokenize", tmp_path, "-p", "Hello")) == expected
+    assert "config.json" in quern.error("run", tmp_path, "-p", "Hello")
+
+
+def test_converting_gives_what_quantising_on_load_gives(quern, folder, tmp_path):
+    target = tmp_path / "out.gguf"
+    assert quern("convert", folder, "-o", target, "--type", "q4_k_m") == ""
+    assert quern("run", target, *GREEDY) == quern("run", f"{folder}:Q4_K_M", *GREEDY)
+    reader = gguf.GGUFReader(target)
+    assert (
+        "Q4_K" in {tensor.tensor_type.name for tensor in reader.tensors} == types(quern, f"{folder}:q4_k_m")
+    )
+    assert len(reader.fields["tokenizer.ggml.tokens"].contents()) == 264
+
+    quern("convert", f"{folder}:Q4_0", "-o", tmp_path / "again.gguf", "--type", "Q4_K_M")
+    assert (tmp_path / "again.gguf").read_bytes() == target.read_bytes()
+
+
+def test_converting_a_folder_without_a_tokenizer_warns(quern, folder, tmp_path):
+    bare = shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer.json"))
+    assert "no tokenizer.json" in quern.run("convert", bare, "-o", tmp_path / "out.gguf")[1]
+    assert types(quern, tmp_path / "out.gguf") == {"F32"}
+
+
+@pytest.mark.parametrize(
+    "name", ["models/x.gguf", "models/x.gguf:Q4_0", "a/model.safetensors", "./a/b", "/a/b", "x"]
+)
+def test_a_missing_path_never_reaches_the_network(quern, hub, tmp_path, name):
+    assert f'"{name}"' in quern.error("inspect", name, cwd=tmp_path)
+    assert not hub.requests
+
+
+def test_what_is_on_disk_wins(quern, hub, folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "owner/name")
+    assert types(quern, "owner/name", cwd=tmp_path) == {"F32"}
+    assert types(quern, "owner/name:Q8_0", cwd=tmp_path) == {"F32", "Q8_0"}
+    assert "Q4_K_M" in quern.error("inspect", "owner/name:Q9", cwd=tmp_path)
+    assert not hub.requests
+
+
+def test_a_quant_picks_the_hubs_file(quern, hub, model, tmp_path):
+    other = write_scripted(tmp_path / "other.gguf", weights=False)
+    hub.publish("owner/name-GGUF", {"name-Q4_K_M.gguf": model, "name-Q8_0.gguf": other})
+    assert quern("run", "-hf", "owner/name-GGUF:Q4_K_M", "-p", "?") == "Yes€!"
+    assert hub.downloads() == ["name-Q4_K_M.gguf"]
+
+    hub.requests.clear()
+    quern.environment["HF_HUB_OFFLINE"] = "1"
+    assert quern("run", "owner/name-GGUF:Q4_K_M", "-p", "?") == "Yes€!"
+    assert not hub.requests
+
+
+def test_a_quant_is_made_on_load_where_the_hub_has_safetensors(quern, hub, folder):
+    hub.publish("owner/name", {file.name: file for file in folder.iterdir()})
+    assert "Q4_K" in types(quern, "owner/name:Q4_K_M")
+    assert quern("run", "owner/name:Q4_K_M", *GREEDY) == quern("run", f"{folder}:Q4_K_M", *GREEDY)
+    assert quern("run", "owner/name", *GREEDY) == quern("run", folder, *GREEDY)
+    assert "Q4_K_M" in quern.error("inspect", "owner/name:Q9")
+    assert "owner/absent" in quern.error("inspect", "owner/absent")
+
+
+def test_ctrl_c_cancels_a_download_which_later_resumes(quern, hub, model, tmp_path):
+    hub.publish("owner/name", {"name-F32.gguf": model})
+    started, release = threading.Event(), threading.Event()
+
+    def stall(request, reply):
+        if request.at_storage and not started.is_set():
+            reply.stop_after, reply.hold = 100_000, release
+            started.set()
+
+    hub.tamper = stall
+    process = quern.start("convert", "owner/name", "-o", tmp_path / "out.gguf")
+    assert started.wait(60)
+    process.send_signal(signal.SIGINT)
+    assert "cancelled" in quern.finish(process, status=1)[1]
+    release.set()
+    assert os.listdir(tmp_path) == ["home"] and not list(tmp_path.rglob("*.gguf"))
+    assert quern("run", "owner/name", "-p", "?") == "Yes€!"
