@@ -96,7 +96,7 @@ std::vector<GgufModel> gguf_models(const FileNames& available) {
   const auto key = [](const GgufModel& model) {
     return std::tuple(model.stem.size(), std::string_view(model.stem), model.shards);
   };
-  std::ranges::stable_sort(models, {}, key);
+  std::ranges::sort(models, {}, key);
   models.erase(std::ranges::unique(models, {}, key).begin(), models.end());
   return models;
 }
