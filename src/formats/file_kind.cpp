@@ -71,14 +71,4 @@ void refuse_other_kind(std::string_view content, const std::string& name, FileKi
   if (!description.empty()) fail(Code::bad_file, "{} is {}", name, description);
 }
 
-std::string printable(std::string_view text) {
-  constexpr size_t longest = 200;
-  std::string result;
-  for (const char c : text.substr(0, longest)) {
-    result +=
-        c >= ' ' && c <= '~' ? std::string(1, c) : fmt::format("\\x{:02X}", static_cast<unsigned char>(c));
-  }
-  return text.size() > longest ? result + "..." : result;
-}
-
 }  // namespace quern

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/printable.h"
+
 namespace quern {
 
 enum class FileKind { gguf, safetensors, json };
@@ -11,8 +13,5 @@ enum class FileKind { gguf, safetensors, json };
 // Fails if `content` starts like some other kind of file that ends up under a model's name, such as a Git LFS
 // pointer or an error page. Call it once parsing has failed. Errors call the file `name`.
 void refuse_other_kind(std::string_view content, const std::string& name, FileKind expected);
-
-// Text from a file, made fit for a message: short, and in printable ASCII.
-std::string printable(std::string_view text);
 
 }  // namespace quern
