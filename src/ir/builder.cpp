@@ -1,0 +1,76 @@
+#include "ir/builder.h"
+
+#include "base/error.h"
+
+namespace quern::ir {
+
+Dim Builder::symbol(std::string label) {
+  graph_.symbols_.push_back(std::move(label));
+  return Dim::of_symbol(static_cast<int32_t>(graph_.symbols_.size()) - 1);
+}
+
+const Type& Builder::type_of(Value value) const {
+  if (value.builder != this || value.id < 0 || value.id >= graph_.size()) {
+    fail(Code::invalid_argument, "value %{} is not an earlier value of this graph", value.id);
+  }
+  return graph_[value.id].type;
+}
+
+void Builder::verify_shape(const Shape& shape) const {
+  if (shape.empty() || shape.size() > highest_rank) {
+    fail(Code::invalid_argument, "a shape has 1 to {} axes", highest_rank);
+  }
+  int64_t room = most_elements;
+  for (const Dim& dim : shape) {
+    if (dim.fixed()
+            ? dim.symbol != -1 || dim.constant <= 0
+            : &dim != shape.data() || dim.symbol >= std::ssize(graph_.symbols_) || dim.constant != 0) {
+      fail(Code::invalid_argument, "an axis is a positive constant or, if outermost, a symbol of the graph");
+    }
+    if (dim.fixed()) room /= dim.constant;
+  }
+  if (room == 0) fail(Code::invalid_argument, "a shape has at most {} elements", most_elements);
+}
+
+Value Builder::add(Op op, std::span<const Value> operands) {
+  const Id id = graph_.size();
+  if (id >= most_nodes) fail(Code::unsupported, "a graph has at most {} nodes", most_nodes);
+  Node node{std::move(op)};
+  std::vector<Type> types;
+  for (const Value& operand : operands) {
+    types.push_back(type_of(operand));
+    node.operands.push_back(operand.id);
+  }
+  try {
+    for (const Id operand : node.operands) {
+      if (overwritten_[operand]) fail(Code::invalid_argument, "that cache has been written since");
+    }
+    node.type = std::visit([&](const auto& held) { return held.infer(types); }, node.op);
+    verify_shape(node.type.shape);
+  } catch (const Error& error) {
+    const auto* weight = node.as<Weight>();
+    std::string context = weight != nullptr ? " " + weight->label : "";
+    for (const Id operand : node.operands) context += "\n  operand " + describe(graph_, operand);
+    fail(error.code(), "cannot add {} to the graph: {}{}", name_of(node.op), error.what(), context);
+  }
+
+  if (node.as<KvWrite>() != nullptr) overwritten_[node.operands[0]] = true;
+  if (node.as<Input>() != nullptr) graph_.inputs_.push_back(id);
+  if (node.as<Weight>() != nullptr) graph_.weights_.push_back(id);
+  graph_.nodes_.push_back(std::move(node));
+  overwritten_.push_back(false);
+  return {this, id};
+}
+
+Graph Builder::finish(std::span<const Value> outputs) const {
+  Graph graph = graph_;
+  for (const Value& output : outputs) {
+    if (type_of(output).kind != Kind::floats) {
+      fail(Code::invalid_argument, "an output must be floats, not {}", describe(graph_, output.id));
+    }
+    graph.outputs_.push_back(output.id);
+  }
+  return graph;
+}
+
+}  // namespace quern::ir

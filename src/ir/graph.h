@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/ops.h"
+
+namespace quern::ir {
+
+struct Node {
+  Op op;
+  std::vector<Id> operands;  // earlier nodes
+  Type type;
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+};
+
+// Immutable and verified: only a Builder makes one.
+class Graph {
+ public:
+  std::span<const std::string> symbols() const { return symbols_; }
+  Id size() const { return static_cast<Id>(nodes_.size()); }
+  const Node& operator[](Id id) const { return nodes_[id]; }
+  std::span<const Id> inputs() const { return inputs_; }
+  std::span<const Id> weights() const { return weights_; }
+  std::span<const Id> outputs() const { return outputs_; }
+
+ private:
+  friend class Builder;
+  Graph() = default;
+
+  std::vector<std::string> symbols_;
+  std::vector<Node> nodes_;
+  std::vector<Id> inputs_;
+  std::vector<Id> weights_;
+  std::vector<Id> outputs_;
+};
+
+// "%7 = matmul(%5, %6 blk.0.attn_q.weight): floats[$0, 576]"
+std::string describe(const Graph& graph, Id id);
+
+}  // namespace quern::ir

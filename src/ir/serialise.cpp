@@ -1,0 +1,126 @@
+#include "ir/serialise.h"
+
+#include <bit>
+#include <type_traits>
+#include <utility>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "ir/builder.h"
+
+namespace quern::ir {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint32_t magic = 0x46524751;  // "QGRF"
+constexpr uint32_t version = 1;
+
+template <class T>
+concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+struct Writer {
+  std::vector<uint8_t> bytes;
+
+  void put(Plain auto value) {
+    bytes.resize(bytes.size() + sizeof value);
+    store_unaligned(&bytes[bytes.size() - sizeof value], value);
+  }
+  void put(const std::ranges::range auto& list) {
+    put(static_cast<uint32_t>(list.size()));
+    for (const auto& item : list) put(item);
+  }
+  void put(const Dim& dim) {
+    put(dim.constant);
+    put(dim.symbol);
+  }
+  void put(const Format* format) { put(format->gguf_type); }
+};
+
+struct Reader {
+  std::span<const uint8_t> rest;
+
+  template <class T>
+  T take() {
+    T value{};
+    get(value);
+    return value;
+  }
+
+  template <Plain T>
+  void get(T& value) {
+    if (rest.size() < sizeof value) fail(Code::bad_file, "the graph's bytes are cut short");
+    value = load_unaligned<T>(rest.data());
+    rest = rest.subspan(sizeof value);
+  }
+  // Items are added as they are read, so a false count costs no memory.
+  template <std::ranges::range List>
+  void get(List& list) {
+    for (auto count = take<uint32_t>(); count > 0; --count) list.push_back(take<typename List::value_type>());
+  }
+  void get(Dim& dim) {
+    get(dim.constant);
+    get(dim.symbol);
+  }
+  void get(const Format*& format) { format = format_of_gguf_type(take<uint32_t>()); }
+};
+
+// Ops go by name, so that adding one renumbers nothing.
+template <size_t Index = 0>
+Op op_named(std::string_view name) {
+  if constexpr (Index == std::variant_size_v<Op>) {
+    fail(Code::unsupported, "the graph has an op that this plugin does not know: update the plugin");
+  } else {
+    if (name == std::variant_alternative_t<Index, Op>::name) return Op(std::in_place_index<Index>);
+    return op_named<Index + 1>(name);
+  }
+}
+
+void for_each_attribute(Op& op, auto action) {
+  std::visit([&](auto& held) { std::apply([&](auto&... each) { (action(each), ...); }, held.attributes()); },
+             op);
+}
+
+}  // namespace
+
+std::vector<uint8_t> serialise(const Graph& graph) {
+  Writer writer;
+  writer.put(magic);
+  writer.put(version);
+  writer.put(graph.symbols());
+  writer.put(graph.size());
+  for (Id id = 0; id < graph.size(); ++id) {
+    Op op = graph[id].op;
+    writer.put(name_of(op));
+    for_each_attribute(op, [&](const auto& attribute) { writer.put(attribute); });
+    writer.put(graph[id].operands);
+  }
+  writer.put(graph.outputs());
+  return std::move(writer.bytes);
+}
+
+Graph deserialise(std::span<const uint8_t> bytes) {
+  Reader reader{bytes};
+  if (reader.take<uint32_t>() != magic) fail(Code::bad_file, "these bytes are not a graph");
+  if (const auto found = reader.take<uint32_t>(); found != version) {
+    fail(Code::unsupported, "the graph has format version {} and this plugin reads {}: update it", found,
+         version);
+  }
+  Builder builder;
+  const auto take_values = [&] {
+    std::vector<Value> values;
+    for (const Id id : reader.take<std::vector<Id>>()) values.push_back({&builder, id});
+    return values;
+  };
+  for (std::string& label : reader.take<std::vector<std::string>>()) builder.symbol(std::move(label));
+  for (auto count = reader.take<Id>(); count > 0; --count) {
+    Op op = op_named(reader.take<std::string>());
+    for_each_attribute(op, [&](auto& attribute) { reader.get(attribute); });
+    builder.add(std::move(op), take_values());
+  }
+  const std::vector<Value> outputs = take_values();
+  if (!reader.rest.empty()) fail(Code::bad_file, "the graph's bytes go on past its end");
+  return builder.finish(outputs);
+}
+
+}  // namespace quern::ir
