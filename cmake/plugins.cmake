@@ -1,0 +1,54 @@
+# Backends are libraries named quern-*.so, in the folder "quern" beside the core library.
+add_custom_target(quern_plugins)
+
+# quern_module(TARGET FOLDER source...): a library that exports the plugin entry and nothing else, so that
+# code built for one instruction set is never shared with another.
+function(quern_module target folder)
+  add_library(${target} MODULE ${ARGN})
+  set_target_properties(${target} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
+  target_link_libraries(${target} PRIVATE quern_kit)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map
+                      LINKER:--gc-sections LINKER:--no-undefined)
+endfunction()
+
+# quern_plugin(NAME source...)
+function(quern_plugin name)
+  quern_module(quern-${name} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern ${ARGN})
+  add_dependencies(quern_plugins quern-${name})
+  install(TARGETS quern-${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quern)
+endfunction()
+
+quern_plugin(reference src/backends/reference/plugin.cpp)
+target_link_libraries(quern-reference PRIVATE quern_reference)
+
+# The CPU backend: one library for each variant. Only the kernels are compiled for each.
+file(GLOB cpu_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
+file(GLOB cpu_kernels CONFIGURE_DEPENDS src/backends/cpu/kernels/*.cpp)
+add_library(quern_cpu OBJECT ${cpu_sources})
+target_link_libraries(quern_cpu PRIVATE quern_kit)
+
+# quern_cpu_kernels(TARGET VARIANT flag...)
+function(quern_cpu_kernels target variant)
+  target_sources(${target} PRIVATE ${cpu_kernels} $<TARGET_OBJECTS:quern_cpu>)
+  target_compile_definitions(${target} PRIVATE QUERN_CPU_VARIANT="${variant}"
+                             QUERN_SIMD_HEADER="backends/cpu/simd/${variant}.h")
+  target_compile_options(${target} PRIVATE ${ARGN})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 reports the undefined vectors inside its own AVX-512 intrinsics.
+    target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
+  endif()
+endfunction()
+
+function(quern_cpu_variant variant)
+  quern_plugin(cpu-${variant})
+  quern_cpu_kernels(quern-cpu-${variant} ${variant} ${ARGN})
+endfunction()
+
+# base/processor.cpp holds what each variant needs of a processor.
+quern_cpu_variant(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mfma -mf16c)
+  quern_cpu_variant(avx2 ${avx2})
+  quern_cpu_variant(avxvnni ${avx2} -mavxvnni)
+  quern_cpu_variant(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl -mavx512vnni)
+endif()

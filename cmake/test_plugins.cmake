@@ -1,0 +1,31 @@
+# Plugins that only the tests load, and the tests that load plugins.
+set(test_plugins ${PROJECT_BINARY_DIR}/tests/plugins)
+
+quern_module(quern-other-abi ${test_plugins} tests/runtime/odd_plugin.cpp)
+add_library(quern-absent SHARED tests/runtime/odd_plugin.cpp)
+target_include_directories(quern-absent PRIVATE src)
+set_target_properties(quern-absent PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugins}/absent)
+quern_module(quern-needy ${test_plugins} tests/runtime/odd_plugin.cpp)
+target_link_libraries(quern-needy PRIVATE -Wl,--no-as-needed quern-absent)
+set_target_properties(quern-needy PROPERTIES SKIP_BUILD_RPATH ON)
+
+quern_tests(backends quern_runtime quern_kit)
+add_dependencies(runtime_test quern-other-abi quern-needy)
+foreach(test backends_test runtime_test engine_test)
+  add_dependencies(${test} quern_plugins)
+  target_compile_definitions(${test} PRIVATE QUERN_PLUGINS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern"
+                             QUERN_TEST_PLUGINS="${test_plugins}")
+endforeach()
+
+# Each x86 variant again, on SIMDe. Under the sanitizers they would take too long to build and run.
+if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
+  find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
+  foreach(variant avx2 avxvnni avx512)
+    set(target quern-emulated-${variant})
+    quern_module(${target} ${test_plugins}/${variant})
+    quern_cpu_kernels(${target} ${variant} -O1 -Wno-psabi)
+    target_include_directories(${target} BEFORE PRIVATE tests/backends/emulated)
+    target_include_directories(${target} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
+    add_dependencies(backends_test ${target})
+  endforeach()
+endif()

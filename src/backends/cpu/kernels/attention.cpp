@@ -1,0 +1,311 @@
+// Tiled attention over a paged F16 cache. The query heads that share a KV head are rows of one small matrix,
+// in decoding too. Keys lie transposed, so scores and weighted values come from the same product kernel.
+#include <cmath>
+
+#include "backends/cpu/kernels/activations.h"
+#include "backends/cpu/kernels/math.h"
+#include "base/half.h"
+
+namespace quern::cpu {
+namespace {
+
+using ir::page_tokens;
+
+constexpr int tile_rows = accumulator_registers >= 12 ? 6 : 4;
+
+// result[rows, width] = or += floats[rows, depth] x halves[depth, width]
+struct SmallProduct {
+  const float* floats;
+  int64_t float_stride;
+  const uint16_t* halves;
+  int64_t width;
+  int64_t depth;
+  float* result;
+  int64_t result_stride;
+  bool adds;
+  const uint16_t* coming;  // as many halves, fetched meanwhile
+};
+
+template <int Rows, int Vectors>
+QUERN_INLINE void multiply_columns(const SmallProduct& p, int64_t first) {
+  F32 sums[Rows][Vectors];
+  QUERN_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    QUERN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      sums[row][v] = p.adds ? load(p.result + row * p.result_stride + first + v * lanes) : F32{};
+    }
+  }
+  const uint16_t* halves = p.halves + first;
+  const uint16_t* coming = p.coming + first * p.depth;
+  for (int64_t k = 0; k < p.depth; ++k, halves += p.width, coming += Vectors * lanes) {
+    F32 columns[Vectors];
+    QUERN_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      columns[v] = load_f16(halves + v * lanes);
+      if (v * lanes * 2 % cache_line == 0) prefetch(coming, v * lanes * 2);
+    }
+    QUERN_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const F32 factor = splat(p.floats[row * p.float_stride + k]);
+      QUERN_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[row][v] = fma(factor, columns[v], sums[row][v]);
+    }
+  }
+  QUERN_UNROLL
+  for (int row = 0; row < Rows; ++row) {
+    QUERN_UNROLL
+    for (int v = 0; v < Vectors; ++v)
+      store(p.result + row * p.result_stride + first + v * lanes, sums[row][v]);
+  }
+}
+
+template <int Rows>
+void multiply_rows(const SmallProduct& product) {
+  constexpr int vectors = Rows * 4 <= accumulator_registers ? 4 : 2;
+  const SmallProduct p = product;  // a copy, which the stores cannot alias
+  int64_t first = 0;
+  for (; first + vectors * lanes <= p.width; first += vectors * lanes)
+    multiply_columns<Rows, vectors>(p, first);
+  for (; first < p.width; first += lanes) multiply_columns<Rows, 1>(p, first);
+}
+
+void multiply(int64_t rows, const SmallProduct& product) {
+  static constexpr auto by_rows = []<int... Index>(std::integer_sequence<int, Index...>) {
+    return std::array{&multiply_rows<Index + 1>...};
+  }(std::make_integer_sequence<int, tile_rows>());
+  by_rows[rows - 1](product);
+}
+
+// A softmax in progress, over CacheLayout::partial_floats(). Scores are in powers of two.
+struct Partial {
+  float* values;
+  int64_t size;
+
+  float& highest() const { return values[size]; }
+  float& total() const { return values[size + 1]; }
+
+  void clear() const {
+    std::fill_n(values, size + 2, 0.0F);
+    highest() = -INFINITY;
+  }
+
+  QUERN_INLINE void merge(const Partial& other) const {
+    if (other.total() == 0) return;
+    const float both = std::max(highest(), other.highest());
+    const F32 mine = exp2(splat(highest() - both));
+    const F32 theirs = exp2(splat(other.highest() - both));
+    for (int64_t i = 0; i < size; i += lanes) {
+      store(values + i, fma(load(other.values + i), theirs, load(values + i) * mine));
+    }
+    total() = other.total() * theirs[0] + total() * mine[0];
+    highest() = both;
+  }
+};
+
+// Turns the scores in `span`, whose ends are whole vectors, into weights: zero outside `seen`.
+QUERN_INLINE void weigh(float* scores, Range span, Range seen, const Partial& partial) {
+  if (seen.begin >= seen.end) seen = {span.begin, span.begin};
+  std::fill(scores + span.begin, scores + seen.begin, -INFINITY);
+  std::fill(scores + seen.end, scores + span.end, -INFINITY);
+  F32 highest = splat(-0x1p127F);  // finite, so that a row that sees nothing gets zeros
+  for (int64_t i = span.begin; i < span.end; i += lanes) highest = max(highest, load(scores + i));
+  highest = max_of_lanes(highest);
+  F32 total = {};
+  for (int64_t i = span.begin; i < span.end; i += lanes) {
+    const F32 weights = exp2(load(scores + i) - highest);
+    store(scores + i, weights);
+    total += weights;
+  }
+  partial.highest() = highest[0];
+  partial.total() = sum_of_lanes(total)[0];
+}
+
+// The query heads of one KV head, for tokens of one sequence: row = token x group + head.
+class QueryRows {
+ public:
+  QueryRows(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace)
+      : job_(job),
+        kv_head_(kv_head),
+        first_token_(tokens.begin),
+        group_(job.group()),
+        count_((tokens.end - tokens.begin) * group_),
+        scores_(reinterpret_cast<float*>(workspace)),
+        partials_(scores_ + tile_rows * segment_tokens),
+        queries_(partials_ + (tile_rows + count_) * job.layout.partial_floats()) {
+    const int64_t width = group_ * job.layout.head_size;
+    const float scale = job.op.scale * std::numbers::log2e_v<float>;
+    for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+      binary(ir::Binary::Function::multiply, job.queries + (token * job.layout.heads + kv_head) * width,
+             &scale, true, queries_ + (token - tokens.begin) * width, width);
+    }
+  }
+
+  static int64_t workspace_floats(const CacheLayout& layout, int64_t rows) {
+    return tile_rows * segment_tokens + (tile_rows + rows) * layout.partial_floats() +
+           rows * layout.head_size;
+  }
+
+  int64_t count() const { return count_; }
+  int64_t token(int64_t row) const { return first_token_ + row / group_; }
+  int64_t head(int64_t row) const { return kv_head_ * group_ + row % group_; }
+  Partial running(int64_t row) const { return partial(tile_rows + row); }
+
+  // Calls take(row, partial) for each row of each tile that sees some of this segment.
+  void attend(int64_t segment, auto take) const {
+    for (int64_t first = 0; first < count_; first += tile_rows) {
+      const int64_t rows = std::min<int64_t>(tile_rows, count_ - first);
+      if (!attend_tile(first, rows, segment * segment_tokens)) continue;
+      for (int64_t row = 0; row < rows; ++row) take(first + row, partial(row));
+    }
+  }
+
+ private:
+  Partial partial(int64_t index) const {
+    return {partials_ + index * job_.layout.partial_floats(), job_.layout.padded_size()};
+  }
+
+  bool attend_tile(int64_t first_row, int64_t rows, int64_t start) const {
+    const CacheLayout& layout = job_.layout;
+    Range seen[tile_rows];  // counted from the segment's start
+    Range any = {segment_tokens, 0};
+    int64_t last_position = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const int64_t position = job_.positions[token(first_row + row)];
+      seen[row] = {std::max<int64_t>(job_.op.first_seen(position) - start, 0),
+                   std::min(position + 1 - start, segment_tokens)};
+      if (seen[row].begin >= seen[row].end) continue;
+      any = {std::min(any.begin, seen[row].begin), std::max(any.end, seen[row].end)};
+      last_position = std::max(last_position, position);
+    }
+    if (any.begin >= any.end) return false;
+
+    const int32_t* table = job_.page_table + job_.table_starts[first_token_] + start / page_tokens;
+    const auto keys = [&](int64_t page) { return job_.cache + layout.offset(table[page], kv_head_); };
+    const auto values = [&](int64_t page) { return keys(page) + layout.keys_halves(); };
+    const Range pages = {any.begin / page_tokens, divide_up(any.end, page_tokens)};
+    for (int64_t page = pages.begin; page < pages.end; ++page) {
+      multiply(rows, {queries_ + first_row * layout.head_size, layout.head_size, keys(page), page_tokens,
+                      layout.head_size, scores_ + page * page_tokens, segment_tokens, false,
+                      page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
+    }
+    const Range span = {any.begin - any.begin % lanes, round_up(any.end, lanes)};
+    for (int64_t row = 0; row < rows; ++row)
+      weigh(scores_ + row * segment_tokens, span, seen[row], partial(row));
+
+    // Only cells that some row sees are read: the others may hold anything.
+    const bool tiles_follow = first_row + rows < count_;
+    const int64_t next_page = !tiles_follow && start + any.end <= last_position ? pages.end : pages.begin;
+    for (int64_t page = pages.begin; page < pages.end; ++page) {
+      const Range cells = {std::max(any.begin, page * page_tokens),
+                           std::min(any.end, (page + 1) * page_tokens)};
+      multiply(rows, {scores_ + cells.begin, segment_tokens,
+                      values(page) + cells.begin % page_tokens * layout.padded_size(), layout.padded_size(),
+                      cells.end - cells.begin, partials_, layout.partial_floats(), page > pages.begin,
+                      page + 1 < pages.end ? values(page + 1) : keys(next_page)});
+    }
+    return true;
+  }
+
+  const Attention& job_;
+  int64_t kv_head_;
+  int64_t first_token_;
+  int64_t group_;
+  int64_t count_;
+  float* scores_;
+  float* partials_;  // a tile's, and then each row's running one
+  float* queries_;
+};
+
+Range segments_seen(const Attention& job, int64_t token) {
+  const int64_t position = job.positions[token];
+  if (position < 0) return {};
+  return {job.op.first_seen(position) / segment_tokens, position / segment_tokens + 1};
+}
+
+Partial stored_partial(const Attention& job, int64_t token, int64_t head, int64_t segment) {
+  return {job.partials + ((token * job.heads + head) * job.segments + segment) * job.layout.partial_floats(),
+          job.layout.padded_size()};
+}
+
+void write_head(const Attention& job, int64_t token, int64_t head, const Partial& partial) {
+  const float scale = partial.total() == 0 ? 0 : 1 / partial.total();
+  write_each(Activations(job.output), token, head * job.layout.head_size, job.layout.head_size,
+             [&](int64_t i, int64_t /*left*/) { return load(partial.values + i) * scale; });
+}
+
+void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
+  const QueryRows rows(job, kv_head, tokens, workspace);
+  Range segments = {INT64_MAX, 0};
+  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    const Range seen = segments_seen(job, token);
+    segments = {std::min(segments.begin, seen.begin), std::max(segments.end, seen.end)};
+  }
+  for (int64_t row = 0; row < rows.count(); ++row) rows.running(row).clear();
+  for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
+    rows.attend(segment, [&](int64_t row, const Partial& partial) { rows.running(row).merge(partial); });
+  }
+  for (int64_t row = 0; row < rows.count(); ++row) {
+    write_head(job, rows.token(row), rows.head(row), rows.running(row));
+  }
+}
+
+QUERN_INLINE F32 saturated(F32 x) { return max(splat(-largest_f16), min(splat(largest_f16), x)); }
+
+}  // namespace
+
+int64_t attention_workspace_bytes(const CacheLayout& layout, int64_t heads) {
+  return QueryRows::workspace_floats(layout, most_attention_tokens * heads / layout.heads) *
+         static_cast<int64_t>(sizeof(float));
+}
+
+void attend(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
+  // Tokens share a tile only if they follow one another, so that every cell between theirs has been written.
+  for (int64_t first = tokens.begin, end = first + 1; first < tokens.end; ++end) {
+    if (end < tokens.end && job.table_starts[end] == job.table_starts[first] &&
+        job.positions[end] == job.positions[first] + (end - first)) {
+      continue;
+    }
+    attend_sequence(job, kv_head, {first, end}, workspace);
+    first = end;
+  }
+}
+
+void attend_segment(const Attention& job, int64_t kv_head, int64_t token, int64_t segment,
+                    uint8_t* workspace) {
+  const QueryRows rows(job, kv_head, {token, token + 1}, workspace);
+  rows.attend(segment, [&](int64_t row, const Partial& partial) {
+    std::copy_n(partial.values, partial.size + 2, stored_partial(job, token, rows.head(row), segment).values);
+  });
+}
+
+void merge_segments(const Attention& job, int64_t head, int64_t token, uint8_t* workspace) {
+  const Partial merged = {reinterpret_cast<float*>(workspace), job.layout.padded_size()};
+  merged.clear();
+  const Range segments = segments_seen(job, token);
+  for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
+    merged.merge(stored_partial(job, token, head, segment));
+  }
+  write_head(job, token, head, merged);
+}
+
+void write_cache(const CacheWrite& write, int64_t head, Range tokens) {
+  const CacheLayout layout = write.layout;
+  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
+    const int64_t cell = write.slots[token] % page_tokens;
+    uint16_t* keys = write.cache + layout.offset(write.slots[token] / page_tokens, head);
+    uint16_t* values = keys + layout.keys_halves() + cell * layout.padded_size();
+    for (int64_t i = 0; i < layout.head_size; i += lanes) {
+      const int64_t at = (token * layout.heads + head) * layout.head_size + i;
+      const int64_t left = layout.head_size - i;
+      store_f16(values + i, saturated(load_some(write.values + at, left)));
+      uint16_t halves[lanes];
+      store_f16(halves, saturated(load_some(write.keys + at, left)));
+      for (int64_t lane = 0; lane < std::min<int64_t>(lanes, left); ++lane) {
+        keys[(i + lane) * page_tokens + cell] = halves[lane];
+      }
+    }
+  }
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,192 @@
+// Block formats times 8-bit activations. One row of input reads the packed weights directly. More rows first
+// unpack a chunk to bytes and float scales, which all formats with the same arithmetic then share a kernel
+// for.
+#include "backends/cpu/kernels/panel_product.h"
+
+namespace quern::cpu {
+namespace {
+
+constexpr int steps_per_block = block_columns / 4;
+
+struct UnpackedBlock {
+  U32 all_codes[steps_per_block][panel_vectors];
+  F32 factors[2][panel_vectors];  // two groups' scales, or a scale and a minimum
+
+  QUERN_INLINE U32 codes(int step, int side) const { return all_codes[step][side]; }
+  QUERN_INLINE F32 scale(int group, int side) const { return factors[group][side]; }
+  QUERN_INLINE F32 minimum(int side) const { return factors[1][side]; }
+};
+static_assert(sizeof(UnpackedBlock) * chunk_blocks == unpacked_chunk_bytes);
+
+QUERN_INLINE I32 four_codes(const ActivationBlock& x, int step) {
+  return splat(load_unaligned<int32_t>(&x.codes[4 * step]));
+}
+
+// Adds the products of the codes of `Steps` steps from `first`.
+template <Arithmetic A, int Tokens, int Steps>
+QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, int first,
+                               I32 (&sums)[Tokens][panel_vectors]) {
+#if QUERN_HAS_WIDE_DOT
+  QUERN_UNROLL
+  for (int step = first; step < first + Steps; ++step) {
+    const U32 left = weights.codes(step, 0);
+    const U32 right = weights.codes(step, 1);
+    QUERN_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      sums[token][0] = wide_dot(sums[token][0], left, four_codes(x[token], step));
+      sums[token][1] = wide_dot(sums[token][1], right, four_codes(x[token], step));
+    }
+  }
+#else
+  // Activations are -127..127, so 16 bits hold eight pair sums of 4-bit codes, four of 5-bit, two of 6-bit.
+  constexpr int depth = std::clamp(128 >> A.code_bits, 1, Steps);
+  QUERN_UNROLL
+  for (int run = first; run < first + Steps; run += depth) {
+    I16 narrow[Tokens][panel_vectors] = {};
+    QUERN_UNROLL
+    for (int step = run; step < run + depth; ++step) {
+      const U32 codes[] = {weights.codes(step, 0), weights.codes(step, 1)};
+      QUERN_UNROLL
+      for (int token = 0; token < Tokens; ++token) {
+        QUERN_UNROLL
+        for (int side = 0; side < panel_vectors; ++side) {
+          const I32 input = four_codes(x[token], step);
+          narrow[token][side] +=
+              A.code_bits == 8 ? signed_pair_dot(codes[side], input) : pair_dot(codes[side], input);
+          if (step + 1 == run + depth) {
+            sums[token][side] += add_pairs(narrow[token][side]);
+            if (step + 1 < first + Steps) QUERN_KEEP_IN_REGISTER(sums[token][side]);
+          } else {
+            QUERN_KEEP_IN_REGISTER(narrow[token][side]);
+          }
+        }
+      }
+    }
+  }
+#endif
+}
+
+template <Arithmetic A>
+QUERN_INLINE I32 zero_point_correction(const ActivationBlock& x, int group) {
+  static_assert(A.groups() <= 2 && !(A.groups() == 2 && A.has_minimum));
+  if constexpr (A.groups() == 1) return splat(x.negated_sum) * A.zero;
+  const I32 first_half = splat(x.negated_first_half);
+  return (group == 0 ? first_half : splat(x.negated_sum) - first_half) * A.zero;
+}
+
+template <Arithmetic A, int Tokens>
+QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x, F32* totals) {
+  constexpr int groups = A.groups();
+  constexpr int steps = steps_per_block / groups;
+  QUERN_UNROLL
+  for (int group = 0; group < groups; ++group) {
+    I32 sums[Tokens][panel_vectors];
+    QUERN_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      sums[token][0] = sums[token][1] =
+          QUERN_HAS_WIDE_DOT ? zero_point_correction<A>(x[token], group) : I32{};
+    }
+    add_products<A, Tokens, steps>(weights, x, group * steps, sums);
+    const F32 scales[] = {weights.scale(group, 0), weights.scale(group, 1)};
+    QUERN_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      const I32 correction = QUERN_HAS_WIDE_DOT ? I32{} : zero_point_correction<A>(x[token], group);
+      const F32 scale = splat(x[token].scale);
+      const F32 scaled_sum = splat(x[token].scaled_sum);
+      QUERN_UNROLL
+      for (int side = 0; side < panel_vectors; ++side) {
+        F32 total = totals[token * Floats::count + side];
+        if constexpr (A.has_minimum) total = fma(weights.minimum(side), scaled_sum, total);
+        totals[token * Floats::count + side] =
+            fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
+      }
+    }
+  }
+}
+
+// Calls visit(block, its number in the range) for each 32 columns.
+template <const Format& F>
+QUERN_INLINE void for_each_block(const uint8_t* panel, Range columns, auto visit) {
+  constexpr int per_block = F.block_values / block_columns;
+  const uint8_t* data = panel + F.bytes_for(columns.begin) * panel_rows;
+  const int64_t count = (columns.end - columns.begin) / block_columns;
+  for (int64_t first = 0; first < count; first += per_block, data += F.block_bytes * panel_rows) {
+    QUERN_UNROLL
+    for (int index = 0; index < per_block; ++index) visit(PackedBlock<F>{data, index}, first + index);
+  }
+}
+
+template <const Format& F>
+void times_one_row(const PanelWork& work) {
+  constexpr int64_t share = F.block_bytes * panel_rows / (F.block_values / block_columns);
+  const ActivationBlock* x = work.input.blocks;
+  F32 totals[panel_vectors] = {};
+  for_each_block<F>(work.panel, work.columns,
+                    [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+                      QUERN_UNROLL
+                      for (int line = 0; line < share; line += cache_line) {
+                        prefetch(block.data, stream_distance + block.index * share + line);
+                      }
+                      add_block<arithmetic_of(F), 1>(block, x + number, totals);
+                    });
+  std::ranges::copy(totals, work.totals);
+}
+
+template <const Format& F>
+void unpack(const PanelWork& work, UnpackedBlock* __restrict blocks) {
+  for_each_block<F>(work.panel, work.columns,
+                    [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+                      UnpackedBlock& target = blocks[number];
+                      for (int side = 0; side < panel_vectors; ++side) {
+                        QUERN_UNROLL
+                        for (int step = 0; step < steps_per_block; ++step)
+                          target.all_codes[step][side] = block.codes(step, side);
+                        target.factors[0][side] = block.scale(0, side);
+                        if constexpr (F.has_minimum()) target.factors[1][side] = block.minimum(side);
+                        if constexpr (arithmetic_of(F).groups() == 2)
+                          target.factors[1][side] = block.scale(1, side);
+                      }
+                    });
+}
+
+template <Arithmetic A, int Tokens>
+[[gnu::noinline]] void times_tile(const UnpackedBlock* blocks, int64_t count, const ActivationBlock* x,
+                                  F32* totals) {
+  for (int64_t block = 0; block < count; ++block, x += token_tile) {
+    QUERN_UNROLL
+    for (int line = 0; line < Tokens * int{sizeof *x}; line += cache_line) {
+      prefetch(x, 4 * token_tile * int{sizeof *x} + line);
+    }
+    add_block<A, Tokens>(blocks[block], x, totals);
+  }
+}
+
+template <Arithmetic A>
+void times_rows(const PanelWork& work, const UnpackedBlock* blocks, int64_t packed_bytes) {
+  const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
+  SlowFetch fetch(work.coming, packed_bytes, divide_up(work.rows.end - work.rows.begin, token_tile));
+  for_each_tile<token_tile>(work.rows, [&]<int Tokens>(int64_t row) {
+    fetch.step();
+    times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
+                          work.totals + (row - work.rows.begin) * Floats::count);
+  });
+}
+
+template <const Format& F>
+void panel_product(const PanelWork& work) {
+  if (work.input.rows == 1) return times_one_row<F>(work);
+  auto* blocks = reinterpret_cast<UnpackedBlock*>(work.unpacked);
+  unpack<F>(work, blocks);
+  times_rows<arithmetic_of(F)>(work, blocks, F.bytes_for(chunk_columns) * panel_rows);
+}
+
+}  // namespace
+
+PanelProduct integer_panel_product(const Format& format) {
+  return for_format(format, []<const Format & F>() -> PanelProduct {
+    if constexpr (F.quantised()) return &panel_product<F>;
+    return nullptr;
+  });
+}
+
+}  // namespace quern::cpu

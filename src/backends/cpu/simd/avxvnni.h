@@ -1,0 +1,16 @@
+// AVX2 with AVX-VNNI.
+#pragma once
+
+#include "backends/cpu/simd/avx2_common.h"
+
+namespace quern::cpu {
+
+inline constexpr int token_tile = 6;
+#define QUERN_HAS_WIDE_DOT 1
+
+inline I32 wide_dot(I32 sums, U32 unsigned_bytes, I32 signed_bytes) {
+  QUERN_DPBUSD("%{vex%} ", "x", sums, unsigned_bytes, signed_bytes);
+  return sums;
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,83 @@
+// This variant's instruction set, and what can be written once on top of any.
+//
+// An instruction set's header gives `lanes`; the vectors F32, I32 and U32; how many of them a kernel may use
+// as accumulators; the tokens in an integer product's tile; fma, max and min (which give their second operand
+// for a NaN); round_to_int; loads and stores that change width; and look_up_bytes, in a table of 16. It has
+// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot, signed_pair_dot and
+// add_pairs.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/numbers.h"
+#include QUERN_SIMD_HEADER
+
+#define QUERN_INLINE [[gnu::always_inline]] inline
+#define QUERN_INLINE_LAMBDA __attribute__((always_inline))
+// Unrolling turns arrays of vectors into registers, and a format's bit positions into constants.
+#define QUERN_UNROLL _Pragma("GCC unroll 16")
+
+namespace quern::cpu {
+
+QUERN_INLINE F32 splat(float value) { return value - F32{}; }
+QUERN_INLINE I32 splat(int32_t value) { return value - I32{}; }
+QUERN_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
+QUERN_INLINE F32 load(const float* source) { return load_unaligned<F32>(source); }
+QUERN_INLINE void store(float* target, F32 x) { store_unaligned(target, x); }
+
+// The first `count` lanes, which may be none or more than all; the rest are `fill`.
+QUERN_INLINE F32 load_some(const float* source, int64_t count, float fill = 0) {
+  if (count >= lanes) [[likely]]
+    return load(source);
+  F32 x = splat(fill);
+  if (count > 0) std::memcpy(&x, source, count * sizeof(float));
+  return x;
+}
+
+QUERN_INLINE void store_some(float* target, int64_t count, F32 x) {
+  if (count >= lanes) [[likely]]
+    return store(target, x);
+  if (count > 0) std::memcpy(target, &x, count * sizeof(float));
+}
+
+// Lane i gets lane pick(i).
+template <auto Pick, class V>
+QUERN_INLINE V permute(V x) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(x, x, Pick(Lane)...);
+  }(std::make_integer_sequence<int, lanes>());
+}
+
+// Combines all lanes, in a fixed order, into every lane.
+template <int Distance = lanes / 2, class V, class Combine>
+QUERN_INLINE V across_lanes(V x, Combine combine) {
+  x = combine(x, permute<[](int lane) { return lane ^ Distance; }>(x));
+  if constexpr (Distance > 1) return across_lanes<Distance / 2>(x, combine);
+  return x;
+}
+
+template <class V>
+QUERN_INLINE V sum_of_lanes(V x) {
+  return across_lanes(x, [](V a, V b) { return a + b; });
+}
+
+QUERN_INLINE F32 max_of_lanes(F32 x) {
+  return across_lanes(x, [](F32 a, F32 b) { return max(a, b); });
+}
+
+QUERN_INLINE I32 lane_numbers() {
+  return []<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return I32{Lane...};
+  }(std::make_integer_sequence<int, lanes>());
+}
+
+inline constexpr int cache_line = 64;
+
+QUERN_INLINE void prefetch(const void* base, int64_t offset) {
+  // The address may lie past any object, which pointer arithmetic does not allow.
+  __builtin_prefetch(as<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+}
+
+}  // namespace quern::cpu

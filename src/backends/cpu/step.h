@@ -1,0 +1,52 @@
+// A compiled program: steps that read and write numbered buffers.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/kernels.h"
+#include "backends/kit/schedule.h"
+
+namespace quern::cpu {
+
+inline constexpr int no_buffer = -1;
+
+enum class Pool : uint8_t { weights, state, scratch, input, output };
+
+struct Buffer {
+  Pool pool;
+  std::function<int64_t(ir::Sizes bounds)> bytes;  // in the state and scratch pools
+  size_t index = 0;                                // among the weights, inputs or outputs
+};
+
+// One run's sizes and addresses.
+struct Frame {
+  ir::Sizes sizes;
+  std::span<const void* const> buffers;
+
+  template <class T>
+  T* at(int buffer) const {
+    return buffer == no_buffer ? nullptr : static_cast<T*>(const_cast<void*>(buffers[buffer]));
+  }
+};
+
+// How a step divides among threads, in one run.
+struct Work {
+  int64_t units = 0;
+  int64_t cost = 0;                   // of all units, roughly in bytes read from memory
+  int64_t largest_claim = INT64_MAX;  // the most units that a thread takes at once
+};
+
+struct Step {
+  kit::Access access;
+  std::function<Work(const Frame&)> work;
+  std::function<void(const Frame&, Range units, uint8_t* workspace)> run;
+  // The weights that these units will read, which a thread can fetch while it waits for their input.
+  std::function<std::span<const uint8_t>(const Frame&, Range units)> weights;
+  int64_t workspace_bytes = 0;
+  int phase = 0;
+};
+
+}  // namespace quern::cpu

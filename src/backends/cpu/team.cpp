@@ -1,0 +1,61 @@
+#include "backends/cpu/team.h"
+
+#include <chrono>
+#include <system_error>
+
+#include "base/error.h"
+#include "base/processor.h"
+
+namespace quern::cpu {
+
+void back_off(int64_t turn) {
+  if (turn < 1000) {
+    spin_pause();
+  } else {
+    std::this_thread::yield();
+  }
+}
+
+Team::Team(int threads, std::function<void(int)> job) : job_(std::move(job)) {
+  helpers_.reserve(threads);
+  try {
+    for (int member = 1; member < threads; ++member) helpers_.emplace_back([this, member] { help(member); });
+  } catch (const std::exception& error) {
+    disband();
+    fail(Code::out_of_memory, "cannot start {} threads: {}; ask for fewer", threads, error.what());
+  }
+}
+
+void Team::disband() {
+  disbanded_ = true;
+  ++round_;
+  round_.notify_all();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void Team::run() {
+  open_ = true;
+  ++round_;
+  round_.notify_all();
+  job_(0);
+  open_ = false;
+  for (int64_t turn = 0; inside_ != 0; ++turn) back_off(turn);
+}
+
+void Team::help(int member) {
+  // Long enough to outlast sampling, so that generation never waits for a thread to wake.
+  constexpr std::chrono::milliseconds patience(1);
+  for (uint32_t seen = 0;;) {
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    for (int64_t turn = 0; round_ == seen && std::chrono::steady_clock::now() < deadline; ++turn)
+      back_off(turn);
+    round_.wait(seen);
+    seen = round_;
+    if (disbanded_) return;
+    ++inside_;
+    if (open_) job_(member);
+    --inside_;
+  }
+}
+
+}  // namespace quern::cpu

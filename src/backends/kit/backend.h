@@ -1,0 +1,76 @@
+// What a backend implements in C++. plugin_table() puts it behind the C ABI of plugin/abi.h, whose rules on
+// lifetimes and threads hold here. Graphs, bounds, sizes, indices and row ranges are checked before they
+// arrive.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/reporter.h"
+#include "ir/graph.h"
+#include "plugin/abi.h"
+
+namespace quern::kit {
+
+struct Run {
+  ir::Sizes sizes;
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+};
+
+class Instance {
+ public:
+  virtual ~Instance() = default;
+  virtual void submit(const Run& run) = 0;
+  // True when the run is done. A backend that finishes inside submit() keeps this one.
+  virtual bool poll(bool /*wait*/) { return true; }
+};
+
+struct InstanceConfig {
+  ir::Sizes bounds;
+  int threads = 1;
+};
+
+class Program {
+ public:
+  virtual ~Program() = default;
+  virtual quern_plugin_weight_info describe_weight(size_t weight) const = 0;
+  virtual quern_plugin_memory describe_memory(const InstanceConfig& config) const = 0;
+  virtual void reserve_weights() {}
+  virtual void load_weight(size_t weight, int64_t first_row, int64_t row_count, const uint8_t* rows) = 0;
+  virtual std::unique_ptr<Instance> instantiate(const InstanceConfig& config) const = 0;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  // Why the node cannot run here; empty if it can.
+  virtual std::string refusal(const ir::Graph& graph, ir::Id node) const = 0;
+  // No node is refused. The graph outlives the program.
+  virtual std::unique_ptr<Program> compile(const ir::Graph& graph, const Reporter& reporter) const = 0;
+};
+
+using Options = std::map<std::string, std::string, std::less<>>;
+
+struct DeviceEntry {
+  std::string name;
+  std::string description;
+  std::string variant;
+  quern_device_rank rank;
+  std::function<std::unique_ptr<Device>(const Options&)> open;
+};
+
+// A backend is the function that lists its devices.
+struct Backend {
+  std::vector<DeviceEntry> (*devices)();
+};
+
+// The backend must outlive the table.
+quern_plugin plugin_table(const Backend& backend);
+
+}  // namespace quern::kit

@@ -1,0 +1,136 @@
+#include "models/model_file.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "quant/codec.h"
+
+namespace quern {
+namespace {
+
+constexpr int64_t largest_count = int64_t{1} << 24;
+
+template <class T>
+T required(const std::string& key, std::optional<T> value, std::optional<T> fallback) {
+  if (value) return *value;
+  if (fallback) return *fallback;
+  fail(Code::bad_file, "the model lacks the setting {}: convert or download it again", key);
+}
+
+std::string to_string(const std::vector<int64_t>& shape) {
+  std::string text;
+  for (const int64_t extent : shape) text += (text.empty() ? "" : " x ") + std::to_string(extent);
+  return "[" + text + "]";
+}
+
+std::string type_problem(const TensorInfo& tensor) {
+  return fmt::format("{} is stored as {}, which quern cannot decode: use another quantisation", tensor.name,
+                     tensor.type_name);
+}
+
+}  // namespace
+
+ModelFile::ModelFile(const TensorSource& source, ir::Builder& builder)
+    : source_(source),
+      builder_(builder),
+      architecture_(required<std::string>("general.architecture",
+                                          source.metadata().string("general.architecture"), {})) {
+  for (const TensorInfo& tensor : source.tensors()) tensors_[tensor.name] = &tensor;
+}
+
+int64_t ModelFile::count(std::string_view key, std::optional<int64_t> fallback) const {
+  const int64_t value = required(key_for(key), source_.metadata().integer(key_for(key)), fallback);
+  if (value != fallback && (value < 1 || value > largest_count)) {
+    fail(Code::bad_file, "the setting {} is {}, outside 1 to {}: the model is damaged, download it again",
+         key_for(key), value, largest_count);
+  }
+  return value;
+}
+
+float ModelFile::real(std::string_view key, std::optional<float> fallback) const {
+  const double value = required<double>(key_for(key), source_.metadata().real(key_for(key)), fallback);
+  if (!(value >= 0 && value < 1e38)) {
+    fail(Code::bad_file, "the setting {} is {}: the model is damaged, download it again", key_for(key),
+         value);
+  }
+  return static_cast<float>(value);
+}
+
+std::string ModelFile::text(std::string_view key, std::string_view fallback) const {
+  return source_.metadata().string(key_for(key)).value_or(std::string(fallback));
+}
+
+const TensorInfo* ModelFile::find(std::string_view name) const {
+  const auto found = tensors_.find(name);
+  return found == tensors_.end() ? nullptr : found->second;
+}
+
+const TensorInfo* ModelFile::expect(const std::string& name, const std::vector<int64_t>& shape) {
+  const TensorInfo* tensor = find(name);
+  if (tensor == nullptr) {
+    note_problem(name + " is missing");
+  } else if (tensor->format == nullptr) {
+    note_problem(type_problem(*tensor));
+  } else if (tensor->shape != shape) {
+    note_problem(fmt::format("{} is {} but the model's settings call for {}", name, to_string(tensor->shape),
+                             to_string(shape)));
+  } else {
+    return tensor;
+  }
+  return nullptr;
+}
+
+ir::Value ModelFile::weight(const std::string& name, ir::Kind kind, const std::vector<int64_t>& shape) {
+  const TensorInfo* tensor = expect(name, shape);
+  if (tensor != nullptr) {
+    parameters_ += tensor->rows() * tensor->columns();
+    weight_bytes_ += tensor->bytes();
+  }
+  return builder_.add(ir::Weight{
+      name, tensor != nullptr ? tensor->format : &format::f32, kind, {shape.begin(), shape.end()}});
+}
+
+ir::Value ModelFile::matrix(const std::string& name, int64_t rows, int64_t columns) {
+  return weight(name, ir::Kind::weight, {rows, columns});
+}
+
+ir::Value ModelFile::vector(const std::string& name, int64_t length) {
+  return weight(name, ir::Kind::floats, {length});
+}
+
+std::optional<std::vector<float>> ModelFile::numbers(const std::string& name, int64_t length) {
+  const TensorInfo* tensor = find(name) == nullptr ? nullptr : expect(name, {length});
+  if (tensor == nullptr) return std::nullopt;
+  std::vector<float> values(length);
+  decode(*tensor->format, source_.read(tensor - source_.tensors().data(), 0, 1).data, values);
+  return values;
+}
+
+void ModelFile::note_undecodable_tensors() {
+  for (const TensorInfo& tensor : source_.tensors()) {
+    if (tensor.format == nullptr) note_problem(type_problem(tensor));
+  }
+}
+
+void ModelFile::fail_if_problems() const {
+  if (problems_.empty()) return;
+  // Layers repeat a problem, so those that differ only in the layer's number share a line.
+  std::vector<std::pair<std::string, std::string>> lines;
+  std::unordered_map<std::string, size_t> line_of;
+  for (const std::string& problem : problems_) {
+    const size_t end = problem.starts_with("blk.") ? problem.find('.', 4) : std::string::npos;
+    const bool in_layer = end != std::string::npos;
+    const auto [line, is_new] = line_of.emplace(in_layer ? problem.substr(end) : problem, lines.size());
+    if (is_new) {
+      lines.emplace_back(problem, "");
+    } else if (in_layer) {
+      std::string& others = lines[line->second].second;
+      others += (others.empty() ? "; likewise in layers " : ", ") + problem.substr(4, end - 4);
+    }
+  }
+  std::string message = "this model cannot be run:";
+  for (const auto& [problem, others] : lines) message.append("\n  ").append(problem).append(others);
+  throw Error(Code::unsupported, message);
+}
+
+}  // namespace quern

@@ -1,0 +1,71 @@
+// A model file as an architecture sees it: settings and weights by name.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "formats/tensor_source.h"
+#include "ir/builder.h"
+
+namespace quern {
+
+// A tensor that is missing, misshapen or undecodable is noted and replaced by a stand-in, so that an
+// architecture needs no error checks and the user hears of every problem at once.
+class ModelFile {
+ public:
+  ModelFile(const TensorSource& source, ir::Builder& builder);
+
+  const std::string& architecture() const { return architecture_; }
+
+  // Settings are named without their "architecture." prefix. With no fallback, they must be there.
+  int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  float real(std::string_view key, std::optional<float> fallback = {}) const;
+  std::string text(std::string_view key, std::string_view fallback) const;
+
+  const TensorInfo* find(std::string_view name) const;
+  ir::Value matrix(const std::string& name, int64_t rows, int64_t columns);
+  ir::Value vector(const std::string& name, int64_t length);
+  // The values of a small tensor, if it is there.
+  std::optional<std::vector<float>> numbers(const std::string& name, int64_t length);
+
+  void note_problem(std::string problem) { problems_.push_back(std::move(problem)); }
+  void note_undecodable_tensors();
+  void fail_if_problems() const;
+
+  int64_t parameters() const { return parameters_; }
+  int64_t weight_bytes() const { return weight_bytes_; }
+
+ private:
+  std::string key_for(std::string_view key) const { return architecture_ + "." + std::string(key); }
+  const TensorInfo* expect(const std::string& name, const std::vector<int64_t>& shape);
+  ir::Value weight(const std::string& name, ir::Kind kind, const std::vector<int64_t>& shape);
+
+  const TensorSource& source_;
+  ir::Builder& builder_;
+  std::string architecture_;
+  std::unordered_map<std::string_view, const TensorInfo*> tensors_;
+  std::vector<std::string> problems_;
+  int64_t parameters_ = 0;
+  int64_t weight_bytes_ = 0;
+};
+
+// The tensors whose names share a prefix, such as one layer's.
+struct Scope {
+  ModelFile* file;
+  std::string prefix;
+
+  Scope operator[](std::string_view name) const { return {file, prefix + std::string(name) + "."}; }
+  bool has(std::string_view name) const { return file->find(prefix + std::string(name)) != nullptr; }
+  ir::Value matrix(int64_t rows, int64_t columns) const {
+    return file->matrix(prefix + "weight", rows, columns);
+  }
+  ir::Value vector(std::string_view name, int64_t length) const {
+    return file->vector(prefix + std::string(name), length);
+  }
+};
+
+}  // namespace quern

@@ -1,0 +1,170 @@
+#include "runtime/registry.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/environment.h"
+#include "base/processor.h"
+
+namespace quern {
+namespace {
+
+constexpr std::string_view plugin_prefix = "quern-";
+constexpr std::string_view cpu_prefix = "quern-cpu-";
+
+// In the order of the search path, then by name.
+std::vector<Path> plugin_files(std::span<const Path> folders, const Reporter& reporter) {
+  std::vector<Path> files;
+  for (const Path& folder : folders) {
+    std::error_code error;
+    const auto first = std::ssize(files);
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+      const std::string name = to_utf8(entry.path().filename());
+      if (name.starts_with(plugin_prefix) && name.ends_with(shared_library_extension)) {
+        files.push_back(entry.path());
+      }
+    }
+    if (error)
+      reporter.warn(fmt::format("cannot list the plugins in {}: {}", to_utf8(folder), error.message()));
+    std::sort(files.begin() + first, files.end());
+  }
+  return files;
+}
+
+std::shared_ptr<const Plugin> open_plugin(const Path& file) {
+  auto plugin = std::make_shared<Plugin>(Plugin{SharedLibrary(file)});
+  const auto entry =
+      reinterpret_cast<decltype(&quern_plugin_entry)>(plugin->library.symbol(QUERN_PLUGIN_ENTRY_NAME));
+  if (entry == nullptr) fail(Code::device, "it is not a quern plugin: it lacks {}", QUERN_PLUGIN_ENTRY_NAME);
+  plugin->table = entry(QUERN_PLUGIN_ABI_VERSION);
+  const uint32_t version = plugin->table == nullptr ? 0 : plugin->table->abi_version;
+  if (version != QUERN_PLUGIN_ABI_VERSION) {
+    fail(Code::device, "it has plugin ABI version {} and this quern needs {}: install matching builds",
+         version, QUERN_PLUGIN_ABI_VERSION);
+  }
+  return plugin;
+}
+
+std::vector<DeviceInfo> devices_of(const std::shared_ptr<const Plugin>& plugin) {
+  std::vector<DeviceInfo> devices;
+  const quern_plugin_on_device note = [](void* user, const quern_plugin_device_info* device) {
+    static_cast<std::vector<DeviceInfo>*>(user)->push_back(
+        {device->name, device->description, device->variant, device->rank});
+  };
+  plugin->call(&quern_plugin::list_devices, plugin->table->backend, note, &devices);
+  for (uint32_t index = 0; index < devices.size(); ++index) {
+    devices[index].plugin = plugin;
+    devices[index].index = index;
+  }
+  return devices;
+}
+
+}  // namespace
+
+std::vector<Path> split_search_path(std::string_view list) {
+  std::vector<Path> folders;
+  while (!list.empty()) {
+    const std::string_view folder = list.substr(0, list.find(search_path_separator));
+    if (!folder.empty()) folders.push_back(path_from_utf8(folder));
+    list.remove_prefix(std::min(list.size(), folder.size() + 1));
+  }
+  return folders;
+}
+
+RuntimeOptions RuntimeOptions::from_environment() {
+  const std::string repack = environment_variable("QUERN_CPU_REPACK").value_or("1");
+  if (repack != "0" && repack != "1") {
+    fail(Code::invalid_argument, "QUERN_CPU_REPACK is \"{}\": set it to 0 or 1", repack);
+  }
+  return {split_search_path(environment_variable("QUERN_BACKEND_PATH").value_or("")),
+          environment_variable("QUERN_CPU_VARIANT").value_or(""), repack == "1"};
+}
+
+Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(std::move(options)) {
+  if (options_.backend_path.empty()) options_.backend_path = {own_folder() / "quern"};
+  std::vector<Path> cpu_files;
+  for (const Path& file : plugin_files(options_.backend_path, reporter)) {
+    if (to_utf8(file.filename()).starts_with(cpu_prefix)) {
+      cpu_files.push_back(file);
+    } else {
+      load(file, "its ABI version matches", reporter);
+    }
+  }
+  load_cpu_variant(std::move(cpu_files), reporter);
+  std::ranges::stable_sort(devices_, std::greater(), &DeviceInfo::rank);
+}
+
+// Decided from names alone: merely loading a library can run instructions that this processor lacks.
+void Registry::load_cpu_variant(std::vector<Path> files, const Reporter& reporter) {
+  const std::string& forced = options_.cpu_variant;
+  std::string chosen;
+  std::string names;
+  for (const CpuVariant& variant : cpu_variants()) {
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", variant.name);
+    const auto is_this_variant = [&](const Path& file) {
+      return to_utf8(file.stem()).substr(cpu_prefix.size()) == variant.name;
+    };
+    for (const Path& file : files) {
+      if (!is_this_variant(file)) continue;
+      if (!variant.obstacle.empty()) {
+        plugins_.push_back({file, false, variant.obstacle});
+      } else if (!forced.empty() && forced != variant.name) {
+        plugins_.push_back({file, false, fmt::format("the variant {} was asked for", forced)});
+      } else if (!chosen.empty()) {
+        plugins_.push_back({file, false, fmt::format("the variant {} is preferred", chosen)});
+      } else if (load(file, forced.empty() ? "the best usable variant" : "this variant was asked for",
+                      reporter)) {
+        chosen = variant.name;
+      }
+    }
+    std::erase_if(files, is_this_variant);
+  }
+  for (const Path& file : files)
+    plugins_.push_back({file, false, "this quern does not know that CPU variant"});
+  if (chosen.empty() && !forced.empty()) {
+    reporter.warn(fmt::format("the CPU variant {} was asked for and cannot be used; the variants are {}",
+                              forced, names));
+  }
+}
+
+bool Registry::load(const Path& file, std::string reason, const Reporter& reporter) {
+  try {
+    const std::vector<DeviceInfo> devices = devices_of(open_plugin(file));
+    for (const DeviceInfo& device : devices) {
+      if (std::ranges::count(devices_, device.name, &DeviceInfo::name) == 0) continue;
+      plugins_.push_back({file, false, fmt::format("an earlier plugin offers the device {}", device.name)});
+      return false;
+    }
+    devices_.insert(devices_.end(), devices.begin(), devices.end());
+    plugins_.push_back({file, true, std::move(reason)});
+    return true;
+  } catch (const Error& error) {
+    plugins_.push_back({file, false, error.what()});
+    reporter.warn(fmt::format("the plugin {} did not load: {}", to_utf8(file), error.what()));
+    return false;
+  }
+}
+
+std::shared_ptr<Device> Registry::open(std::string_view name) const {
+  for (const DeviceInfo& device : devices_) {
+    if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY : device.name == name) {
+      const std::array options = {quern_plugin_option{"cpu_repack", options_.cpu_repack ? "1" : "0"}};
+      return std::make_shared<Device>(device, options);
+    }
+  }
+  std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);
+  for (const DeviceInfo& device : devices_) {
+    message += (&device == devices_.data() ? "; those that can be named are " : ", ") + device.name;
+  }
+  if (name.empty() || name == "cpu") {
+    for (const Path& folder : options_.backend_path)
+      message += "\n  plugins were looked for in " + to_utf8(folder);
+    for (const PluginReport& plugin : plugins_) {
+      if (!plugin.loaded)
+        message += fmt::format("\n  {}: {}", to_utf8(plugin.path.filename()), plugin.reason);
+    }
+  }
+  throw Error(Code::device, message);
+}
+
+}  // namespace quern
