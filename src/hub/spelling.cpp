@@ -35,13 +35,4 @@ bool is_contained_path(std::string_view path) {
   return true;
 }
 
-std::string printable(std::string_view text) {
-  constexpr size_t longest = 300;
-  std::string shown(text.substr(0, longest));
-  for (char& c : shown) {
-    if (c < ' ' || c > '~') c = '?';
-  }
-  return text.size() > longest ? shown + "..." : shown;
-}
-
 }  // namespace quern

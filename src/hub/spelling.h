@@ -1,8 +1,10 @@
-// ASCII helpers, and the checks that text from a server passes before it becomes a path or a message.
+// ASCII helpers, and the checks that text from a server passes before it becomes a path.
 #pragma once
 
 #include <string>
 #include <string_view>
+
+#include "base/printable.h"
 
 namespace quern {
 
@@ -20,8 +22,5 @@ bool is_hex_digest(std::string_view text, size_t digits);
 // Whether a file name with '/' between its folders stays below the folder that it is joined to, on any
 // system.
 bool is_contained_path(std::string_view path);
-
-// Short, and with nothing that a terminal would obey.
-std::string printable(std::string_view text);
 
 }  // namespace quern
