@@ -10,10 +10,9 @@
 namespace quern::api {
 namespace {
 
-// A path that cannot be looked at, for lack of permission, counts: opening it gives the better error.
 bool is_on_disk(const Path& path) {
-  std::error_code error;
-  return exists(path, error) || error == std::errc::permission_denied;
+  std::error_code ignored;
+  return exists(path, ignored);
 }
 
 bool has_file_ending(std::string_view name) {
@@ -39,7 +38,8 @@ const Mix& mix_named(std::string_view name) {
 }
 
 ModelLocation locate_model(std::string_view name, const Reporter& reporter) {
-  if (const Path whole = path_from_utf8(name); is_on_disk(whole)) return {model_holding(whole)};
+  const Path whole = path_from_utf8(name);
+  if (is_on_disk(whole)) return {model_holding(whole)};
   if (const size_t colon = name.rfind(':');
       colon != std::string_view::npos && name.find('/', colon) == std::string_view::npos) {
     if (const Path start = path_from_utf8(name.substr(0, colon)); is_on_disk(start)) {
@@ -49,6 +49,8 @@ ModelLocation locate_model(std::string_view name, const Reporter& reporter) {
 
   const std::optional<HubName> hub_name = parse_hub_name(name);
   if (!hub_name || has_file_ending(hub_name->repository)) {
+    std::error_code obstacle;  // such as a folder that may not be entered
+    if (!exists(whole, obstacle) && obstacle) fail(Code::io, "cannot open {}: {}", name, obstacle.message());
     fail(Code::not_found,
          "cannot find the model \"{}\": there is no such file or folder; give a GGUF file, a Hugging Face "
          "folder or a hub name, owner/name[:QUANT]",

@@ -1,14 +1,18 @@
+#include <span>
+
 #include "base/error.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
 #include "cli/terminal.h"
 
-int main(int argc, char** argv) {
-  using namespace quern::cli;
-  take_over_signals();
+using namespace quern::cli;
+
+namespace {
+
+int exit_status_of(std::span<char*> words) {
   Console console;
   try {
-    const auto arguments = parse_arguments({argv + (argc > 0 ? 1 : 0), argv + argc}, console);
+    const auto arguments = parse_arguments({words.begin(), words.end()}, console);
     if (arguments) arguments->command(*arguments, console);
     return 0;
   } catch (const UsageError& error) {
@@ -16,6 +20,18 @@ int main(int argc, char** argv) {
     return 2;
   } catch (...) {
     console.note("error: {}", quern::current_error().what());
+    return 1;
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  take_over_signals();
+  try {
+    return exit_status_of(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+  } catch (...) {
+    write_diagnostics("error: out of memory\n");  // too little even to word the first error
     return 1;
   }
 }

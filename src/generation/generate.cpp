@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "text/detokenizer.h"
 #include "text/stop_strings.h"
+#include "text/utf8.h"
 
 namespace quern {
 namespace {
@@ -59,6 +60,9 @@ GenerateResult generate(Context& context, const Tokenizer& tokenizer, std::span<
                         const GenerateOptions& options, const Reporter& reporter) {
   if (options.max_tokens < 0) {
     fail(Code::invalid_argument, "max_tokens is {}: give a count, or 0 for no limit", options.max_tokens);
+  }
+  if (!std::ranges::all_of(options.stop_strings, is_valid_utf8)) {
+    fail(Code::invalid_argument, "a stop string is not valid UTF-8, and could cut a character in two");
   }
   check_prompt(context, prompt);
   Sampler sampler(options.sampler);

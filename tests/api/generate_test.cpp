@@ -98,6 +98,7 @@ TEST_F(Generate, ABadRequestLeavesTheCacheAlone) {
   failure_of(Code::invalid_argument, [&] { generate({b}, {.max_tokens = -1}); });
   failure_of(Code::invalid_argument, [&] { generate({b}, {.top_p = 2}); });
   failure_of(Code::invalid_argument, [&] { generate_until(""); });
+  failure_of(Code::invalid_argument, [&] { generate_until("\x82"); });
   failure_of(Code::invalid_argument, [&] { generate_until(nullptr); });
   EXPECT_EQ(cached_tokens(), 5);
 }

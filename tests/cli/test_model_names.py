@@ -103,6 +103,11 @@ def test_a_missing_path_never_reaches_the_network(quern, hub, tmp_path, name):
     assert not hub.requests
 
 
+def test_a_path_that_cannot_be_followed_says_why(quern, tmp_path):
+    (tmp_path / "loop.gguf").symlink_to("loop.gguf")
+    assert "symbolic links" in quern.error("inspect", tmp_path / "loop.gguf")
+
+
 def test_what_is_on_disk_wins(quern, hub, folder, tmp_path):
     shutil.copytree(folder, tmp_path / "owner/name")
     assert types(quern, "owner/name", cwd=tmp_path) == {"F32"}

@@ -92,6 +92,17 @@ def test_perplexity_scores_the_second_half_of_each_chunk(quern, model, size, chu
     assert quern(*command, piped=text.encode()) == line
 
 
+def test_perplexity_starts_every_chunk_afresh_with_the_start_token(quern, tmp_path):
+    path = write_scripted(tmp_path / "noisy.gguf", noise=0.01)
+    losses = []
+    for chunk in [[BOS, SPACE, *byte_ids("12")], [BOS, *byte_ids("456")]]:
+        quern("logits", path, "--tokens", ",".join(map(str, chunk)), "-o", tmp_path / "l.npy")
+        logits = np.load(tmp_path / "l.npy")[2].astype(float)
+        losses.append(np.logaddexp.reduce(logits) - logits[chunk[3]])
+    report = json.loads(quern("perplexity", path, "-p", "1234567", "-c", 4, "--json"))
+    assert report["perplexity"] == pytest.approx(np.exp(np.mean(losses)), rel=1e-5)
+
+
 def test_perplexity_of_too_short_a_text(quern, model):
     assert re.search(r"5 tokens.* 512", quern.error("perplexity", model, "-p", "123"))
 

@@ -20,13 +20,14 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
 int32_t plain_choice(const std::vector<float>& logits, const SamplerOptions& options, double share) {
   std::vector<int32_t> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);
-  std::ranges::stable_sort(ids, [&](int32_t a, int32_t b) { return logits[a] > logits[b]; });
+  std::ranges::sort(ids, {}, [&](int32_t id) { return std::pair(-logits[id], id); });
   const double largest = logits[ids.front()];
   const auto weight = [&](int32_t id, double temperature) {
     return std::exp((logits[id] - largest) / temperature);
   };
   const auto first_to_reach = [&](double part, double temperature) {
     std::vector<double> sums;
+    sums.reserve(ids.size());
     for (const int32_t id : ids) sums.push_back((sums.empty() ? 0 : sums.back()) + weight(id, temperature));
     return std::ranges::lower_bound(sums, part * sums.back()) - sums.begin();
   };

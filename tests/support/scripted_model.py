@@ -31,7 +31,8 @@ def next_logits():
     return logits
 
 
-def write_scripted(path, template=TEMPLATE, tokenizer=True, weights=True, logits=None):
+def write_scripted(path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0):
+    """With `noise` in the layer's weights, earlier tokens matter too."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(4096)
     writer.add_block_count(1)
@@ -55,7 +56,7 @@ def write_scripted(path, template=TEMPLATE, tokenizer=True, weights=True, logits
         tensors = {"token_embd": one_hot, "output": logits.T @ one_hot / np.sqrt(WIDTH)}
         tensors |= {name: np.ones(WIDTH) for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]}
         for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]:
-            tensors[f"blk.0.{name}"] = np.zeros((WIDTH, WIDTH))
+            tensors[f"blk.0.{name}"] = np.random.default_rng(len(tensors)).normal(0, noise, (WIDTH, WIDTH))
         for name, values in tensors.items():
             writer.add_tensor(f"{name}.weight", values.astype(np.float32))
     writer.write_header_to_file()
