@@ -50,7 +50,6 @@ double best_rate(int threads) {
         rates.push_back(static_cast<double>(share * threads) / 1e9 / time.count());
       }
       std::ranges::sort(rates);
-      if (std::getenv("V")) std::printf("%ld %.1f\n", ahead, rates[2]);
       best = std::max(best, rates[rates.size() / 2]);
     }
   }

@@ -1,12 +1,15 @@
 #include "backends/cpu/executor.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace quern::cpu {
 namespace {
 
 // Below this, moving a step's data between cores takes longer than sharing it saves.
 constexpr int64_t least_shared_cost = 32 << 10;
+// A claim moves a cache line between cores, and starts a new stream of weights.
+constexpr int64_t least_claimed_cost = 1 << 20;
 // What a waiting thread fetches must still be in its second-level cache when it is needed.
 constexpr size_t most_fetched_bytes = 256 << 10;
 
@@ -19,7 +22,8 @@ Executor::Executor(std::span<const Step> steps, int threads, uint8_t* workspaces
       workspace_bytes_(workspace_bytes),
       units_(steps.size()),
       team_(threads, [this](int member) { work(member); }) {
-  stages_.reserve(steps.size());
+  phases_.reserve(steps.size() + 1);
+  shared_.reserve(steps.size());
 }
 
 void Executor::run(const Frame& frame) {
@@ -27,62 +31,81 @@ void Executor::run(const Frame& frame) {
   plan();
   claimed_ = 0;
   finished_ = 0;
-  if (!stages_.empty()) team_.run();
+  team_.run();
 }
 
-// Counting is enough to order the work, since no unit can finish before all that its stage needs.
+// Counting is enough to order the work, since no unit can finish before all that its phase needs.
 void Executor::plan() {
-  stages_.clear();
+  phases_.assign(1, {});
+  shared_.clear();
   for (int64_t index = 0; index < std::ssize(steps_); ++index) {
-    const Work work = steps_[index].work(frame_);
+    const Step& step = steps_[index];
+    const Work work = step.work(frame_);
     units_[index] = work.units;
     if (work.units == 0) continue;
-    const bool shared = work.units > 1 && work.cost >= least_shared_cost;
-    Stage* last = stages_.empty() ? nullptr : &stages_.back();
-    if (!shared && last != nullptr && !last->shared) {
-      last->steps.end = index + 1;
+    if (work.units == 1 || work.cost < least_shared_cost) {
+      Range& small = phases_.back().small_steps;
+      small = {phases_.back().has_small_steps() ? small.begin : index, index + 1};
       continue;
     }
-    const int64_t first = last == nullptr ? 0 : last->units.end;
-    const bool beside_last =
-        shared && last != nullptr && last->shared && steps_[last->steps.begin].phase == steps_[index].phase;
-    stages_.push_back({{index, index + 1},
-                       {first, first + (shared ? work.units : 1)},
-                       beside_last ? last->needs : first,
-                       work.largest_claim,
-                       shared});
+    if (shared_.empty() || phases_.back().has_small_steps() || shared_.back().step->phase != step.phase) {
+      phases_.push_back({phases_.back().done(), phases_.back().done()});
+    }
+    phases_.back().shared_done += work.units;
+    const int64_t first = shared_.empty() ? 0 : shared_.back().units.end;
+    const int64_t claims = round_up(divide_up(work.cost, least_claimed_cost), threads_);
+    shared_.push_back({&step,
+                       phases_.size() - 1,
+                       {first, first + work.units},
+                       divide_up(work.units, claims),
+                       work.largest_claim});
   }
 }
 
 void Executor::work(int member) {
   uint8_t* workspace = workspaces_ + member * workspace_bytes_;
-  for (const Stage& stage : stages_) {
-    for (int64_t first = claimed_.load(std::memory_order_relaxed); first < stage.units.end;) {
-      // Long claims stream well, and shrinking ones let the threads finish together.
-      const int64_t count =
-          std::clamp<int64_t>((stage.units.end - first) / (2 * threads_ - 1), 1, stage.largest_claim);
-      if (!claimed_.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) continue;
-      if (stage.shared) {
-        const Step& step = steps_[stage.steps.begin];
-        const Range units = {first - stage.units.begin, first - stage.units.begin + count};
-        if (finished_.load(std::memory_order_acquire) < stage.needs) {
-          wait_for(stage.needs, step.weights ? step.weights(frame_, units) : std::span<const uint8_t>());
-        }
-        step.run(frame_, units, workspace);
-      } else {
-        wait_for(stage.needs, {});
-        for (int64_t index = stage.steps.begin; index < stage.steps.end; ++index) {
-          if (units_[index] > 0) steps_[index].run(frame_, {0, units_[index]}, workspace);
-        }
+  if (member == 0) run_small_steps(phases_[0], workspace);
+  int64_t unreported = 0;
+  for (const SharedStep& shared : shared_) {
+    const Phase& phase = phases_[shared.phase];
+    for (Range units = claim(shared); units.begin < units.end; units = claim(shared)) {
+      if (unreported == 0 && finished_.load(std::memory_order_acquire) < phase.needs) {
+        wait_for(phase.needs, shared.step->weights ? shared.step->weights(frame_, units) : Weights());
       }
-      finished_.fetch_add(count, std::memory_order_release);
-      first = claimed_.load(std::memory_order_relaxed);
+      shared.step->run(frame_, units, workspace);
+      unreported += units.end - units.begin;
+    }
+    if (unreported == 0 || (&shared != &shared_.back() && (&shared + 1)->phase == shared.phase)) continue;
+    const int64_t count = std::exchange(unreported, 0);
+    if (finished_.fetch_add(count, std::memory_order_acq_rel) + count == phase.shared_done) {
+      run_small_steps(phase, workspace);
     }
   }
-  wait_for(stages_.back().units.end, {});
+  wait_for(phases_.back().done(), {});
 }
 
-void Executor::wait_for(int64_t finished, std::span<const uint8_t> weights) const {
+// Long claims stream well, and shrinking ones let the threads finish together.
+Range Executor::claim(const SharedStep& shared) {
+  for (int64_t first = claimed_.load(std::memory_order_relaxed); first < shared.units.end;) {
+    const int64_t left = shared.units.end - first;
+    const int64_t count =
+        std::min({std::max(left / (2 * threads_ - 1), shared.smallest_claim), shared.largest_claim, left});
+    if (claimed_.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) {
+      return {first - shared.units.begin, first - shared.units.begin + count};
+    }
+  }
+  return {};
+}
+
+void Executor::run_small_steps(const Phase& phase, uint8_t* workspace) {
+  if (!phase.has_small_steps()) return;
+  for (int64_t index = phase.small_steps.begin; index < phase.small_steps.end; ++index) {
+    if (units_[index] > 0) steps_[index].run(frame_, {0, units_[index]}, workspace);
+  }
+  finished_.fetch_add(1, std::memory_order_release);
+}
+
+void Executor::wait_for(int64_t finished, Weights weights) const {
   const size_t end = std::min(weights.size(), most_fetched_bytes);
   size_t fetched = 0;
   for (int64_t turn = 0; finished_.load(std::memory_order_acquire) < finished;) {

@@ -20,18 +20,30 @@ class Executor {
   void run(const Frame& frame);
 
  private:
-  // One step to share; or steps too small for that, which one thread runs in order as a single unit.
-  struct Stage {
-    Range steps;
-    Range units;
-    int64_t needs;  // it may start when this many units are finished
+  // Steps that threads share, and then those too small for that. Whoever finishes the last shared unit runs
+  // the small ones, while the others go on to fetch their next weights.
+  struct Phase {
+    int64_t needs = 0;        // it may start when `finished_` is this
+    int64_t shared_done = 0;  // `finished_` after the shared steps; the small ones together add one more
+    Range small_steps;
+
+    bool has_small_steps() const { return small_steps.end > small_steps.begin; }
+    int64_t done() const { return shared_done + (has_small_steps() ? 1 : 0); }
+  };
+
+  struct SharedStep {
+    const Step* step;
+    size_t phase;
+    Range units;  // in the line
+    int64_t smallest_claim;
     int64_t largest_claim;
-    bool shared;
   };
 
   void plan();
   void work(int member);
-  void wait_for(int64_t finished, std::span<const uint8_t> weights) const;
+  Range claim(const SharedStep& shared);
+  void run_small_steps(const Phase& phase, uint8_t* workspace);
+  void wait_for(int64_t finished, Weights weights) const;
 
   std::span<const Step> steps_;
   int threads_;
@@ -39,7 +51,8 @@ class Executor {
   int64_t workspace_bytes_;
   Frame frame_;
   std::vector<int64_t> units_;  // of each step
-  std::vector<Stage> stages_;
+  std::vector<Phase> phases_;
+  std::vector<SharedStep> shared_;
   alignas(128) std::atomic<int64_t> claimed_ = 0;
   alignas(128) std::atomic<int64_t> finished_ = 0;
   alignas(128) Team team_;

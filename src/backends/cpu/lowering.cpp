@@ -35,27 +35,28 @@ void emit_product(StepBuilder& steps, Id id, const kit::FusedProduct& fused) {
   const Operand y = steps.write(id, true);
   const int64_t strips = weight.shape.strips();
   const int64_t strip_bytes = weight.shape.strip_bytes();
-  steps.add(
-      {.work =
-           [=](const Frame& frame) {
-             const int64_t rows = x.rows(frame);
-             return Work{strips * divide_up(rows, product_group_rows),
-                         strips * strip_bytes * divide_up(rows, 8), rows < 8 ? strips : strips_per_pass};
-           },
-       .run =
-           [=, activation = fused.activation](const Frame& frame, Range units, uint8_t* workspace) {
-             run_product({x.activations(frame), weight.matrix(frame), multiplier.matrix(frame),
-                          frame.at<float>(bias.buffer), activation, frame.at<float>(residual.buffer),
-                          y.activations(frame)},
-                         units, workspace);
-           },
-       .weights =
-           [=](const Frame& frame, Range units) {
-             const int64_t first = units.begin % strips;
-             const int64_t count = std::min(units.end - units.begin, weight.shape.rows / strip_rows - first);
-             return std::span(weight.matrix(frame).data + first * strip_bytes, count * strip_bytes);
-           },
-       .workspace_bytes = product_workspace_bytes(weight.shape, multiplier.shape)});
+  const int64_t bytes = strips * strip_bytes * (fused.multiplier == no_value ? 1 : 2);
+  steps.add({.work =
+                 [=](const Frame& frame) {
+                   const int64_t rows = x.rows(frame);
+                   return Work{strips * divide_up(rows, product_group_rows), bytes * divide_up(rows, 8),
+                               rows < 8 ? strips : strips_per_pass};
+                 },
+             .run =
+                 [=, activation = fused.activation](const Frame& frame, Range units, uint8_t* workspace) {
+                   run_product({x.activations(frame), weight.matrix(frame), multiplier.matrix(frame),
+                                frame.at<float>(bias.buffer), activation, frame.at<float>(residual.buffer),
+                                y.activations(frame)},
+                               units, workspace);
+                 },
+             .weights =
+                 [=](const Frame& frame, Range units) {
+                   const int64_t first = units.begin % strips;
+                   const int64_t count =
+                       std::min(units.end - units.begin, weight.shape.rows / strip_rows - first);
+                   return std::span(weight.matrix(frame).data + first * strip_bytes, count * strip_bytes);
+                 },
+             .workspace_bytes = product_workspace_bytes(weight.shape, multiplier.shape)});
 }
 
 void emit(const Site& site, const ir::Matmul& /*op*/) {

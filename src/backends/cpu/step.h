@@ -39,12 +39,14 @@ struct Work {
   int64_t largest_claim = INT64_MAX;  // the most units that a thread takes at once
 };
 
+using Weights = std::span<const uint8_t>;
+
 struct Step {
   kit::Access access;
   std::function<Work(const Frame&)> work;
   std::function<void(const Frame&, Range units, uint8_t* workspace)> run;
   // The weights that these units will read, which a thread can fetch while it waits for their input.
-  std::function<std::span<const uint8_t>(const Frame&, Range units)> weights;
+  std::function<Weights(const Frame&, Range units)> weights;
   int64_t workspace_bytes = 0;
   int phase = 0;
 };

@@ -13,15 +13,11 @@ template <const Format& F, int Tokens, bool Streaming>
 [[gnu::noinline]] void times_tile(const uint8_t* panel, int64_t columns, const float* x, int64_t x_stride,
                                   F32* totals) {
   F32 sums[Tokens][panel_vectors];
-  QUERN_UNROLL
-  for (int token = 0; token < Tokens; ++token) {
-    sums[token][0] = totals[token * Floats::count];
-    sums[token][1] = totals[token * Floats::count + 1];
-  }
+  load_totals(totals, sums);
   for (int64_t column = 0; column < columns; ++column) {
     constexpr int column_bytes = F.block_bytes * panel_rows;
     for (int line = 0; Streaming && line < column_bytes; line += cache_line) {
-      prefetch(panel, stream_distance + column * column_bytes + line);
+      stream<F>(panel, column * column_bytes + line);
     }
     const F32 left = packed_floats<F>(panel, column, 0);
     const F32 right = packed_floats<F>(panel, column, 1);
@@ -32,11 +28,7 @@ template <const Format& F, int Tokens, bool Streaming>
       sums[token][1] = fma(right, input, sums[token][1]);
     }
   }
-  QUERN_UNROLL
-  for (int token = 0; token < Tokens; ++token) {
-    totals[token * Floats::count] = sums[token][0];
-    totals[token * Floats::count + 1] = sums[token][1];
-  }
+  store_totals(totals, sums);
 }
 
 template <const Format& F>

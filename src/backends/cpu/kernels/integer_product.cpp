@@ -75,7 +75,8 @@ QUERN_INLINE I32 zero_point_correction(const ActivationBlock& x, int group) {
 }
 
 template <Arithmetic A, int Tokens>
-QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x, F32* totals) {
+QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
+                            F32 (&totals)[Tokens][panel_vectors]) {
   constexpr int groups = A.groups();
   constexpr int steps = steps_per_block / groups;
   QUERN_UNROLL
@@ -95,10 +96,9 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x, F32* 
       const F32 scaled_sum = splat(x[token].scaled_sum);
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
-        F32 total = totals[token * Floats::count + side];
+        F32 total = totals[token][side];
         if constexpr (A.has_minimum) total = fma(weights.minimum(side), scaled_sum, total);
-        totals[token * Floats::count + side] =
-            fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
+        totals[token][side] = fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
       }
     }
   }
@@ -106,10 +106,10 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x, F32* 
 
 // Calls visit(block, its number in the range) for each 32 columns.
 template <const Format& F>
-QUERN_INLINE void for_each_block(const uint8_t* panel, Range columns, auto visit) {
+QUERN_INLINE void for_each_block(const PanelWork& work, auto visit) {
   constexpr int per_block = F.block_values / block_columns;
-  const uint8_t* data = panel + F.bytes_for(columns.begin) * panel_rows;
-  const int64_t count = (columns.end - columns.begin) / block_columns;
+  const uint8_t* data = work.panel + F.bytes_for(work.columns.begin) * panel_rows;
+  const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
   for (int64_t first = 0; first < count; first += per_block, data += F.block_bytes * panel_rows) {
     QUERN_UNROLL
     for (int index = 0; index < per_block; ++index) visit(PackedBlock<F>{data, index}, first + index);
@@ -118,57 +118,55 @@ QUERN_INLINE void for_each_block(const uint8_t* panel, Range columns, auto visit
 
 template <const Format& F>
 void times_one_row(const PanelWork& work) {
-  constexpr int64_t share = F.block_bytes * panel_rows / (F.block_values / block_columns);
   const ActivationBlock* x = work.input.blocks;
-  F32 totals[panel_vectors] = {};
-  for_each_block<F>(work.panel, work.columns,
-                    [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
-                      QUERN_UNROLL
-                      for (int line = 0; line < share; line += cache_line) {
-                        prefetch(block.data, stream_distance + block.index * share + line);
-                      }
-                      add_block<arithmetic_of(F), 1>(block, x + number, totals);
-                    });
-  std::ranges::copy(totals, work.totals);
+  F32 totals[1][panel_vectors] = {};
+  for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+    constexpr int share = F.block_bytes * panel_rows / (F.block_values / block_columns);
+    QUERN_UNROLL
+    for (int line = 0; line < share; line += cache_line) stream<F>(block.data, block.index * share + line);
+    add_block<arithmetic_of(F), 1>(block, x + number, totals);
+  });
+  store_totals(work.totals, totals);
 }
 
 template <const Format& F>
 void unpack(const PanelWork& work, UnpackedBlock* __restrict blocks) {
-  for_each_block<F>(work.panel, work.columns,
-                    [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
-                      UnpackedBlock& target = blocks[number];
-                      for (int side = 0; side < panel_vectors; ++side) {
-                        QUERN_UNROLL
-                        for (int step = 0; step < steps_per_block; ++step)
-                          target.all_codes[step][side] = block.codes(step, side);
-                        target.factors[0][side] = block.scale(0, side);
-                        if constexpr (F.has_minimum()) target.factors[1][side] = block.minimum(side);
-                        if constexpr (arithmetic_of(F).groups() == 2)
-                          target.factors[1][side] = block.scale(1, side);
-                      }
-                    });
+  for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+    UnpackedBlock& target = blocks[number];
+    for (int side = 0; side < panel_vectors; ++side) {
+      QUERN_UNROLL
+      for (int step = 0; step < steps_per_block; ++step)
+        target.all_codes[step][side] = block.codes(step, side);
+      target.factors[0][side] = block.scale(0, side);
+      if constexpr (F.has_minimum()) target.factors[1][side] = block.minimum(side);
+      if constexpr (arithmetic_of(F).groups() == 2) target.factors[1][side] = block.scale(1, side);
+    }
+  });
 }
 
 template <Arithmetic A, int Tokens>
 [[gnu::noinline]] void times_tile(const UnpackedBlock* blocks, int64_t count, const ActivationBlock* x,
-                                  F32* totals) {
+                                  F32* totals, SlowFetch& __restrict fetch) {
+  F32 sums[Tokens][panel_vectors];
+  load_totals(totals, sums);
   for (int64_t block = 0; block < count; ++block, x += token_tile) {
+    fetch.step();
     QUERN_UNROLL
     for (int line = 0; line < Tokens * int{sizeof *x}; line += cache_line) {
       prefetch(x, 4 * token_tile * int{sizeof *x} + line);
     }
-    add_block<A, Tokens>(blocks[block], x, totals);
+    add_block<A, Tokens>(blocks[block], x, sums);
   }
+  store_totals(totals, sums);
 }
 
 template <Arithmetic A>
 void times_rows(const PanelWork& work, const UnpackedBlock* blocks, int64_t packed_bytes) {
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
-  SlowFetch fetch(work.coming, packed_bytes, divide_up(work.rows.end - work.rows.begin, token_tile));
+  SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, token_tile));
   for_each_tile<token_tile>(work.rows, [&]<int Tokens>(int64_t row) {
-    fetch.step();
     times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
-                          work.totals + (row - work.rows.begin) * Floats::count);
+                          work.totals + (row - work.rows.begin) * Floats::count, fetch);
   });
 }
 

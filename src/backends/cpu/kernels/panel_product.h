@@ -23,24 +23,52 @@ using PanelProduct = void (*)(const PanelWork&);
 PanelProduct integer_panel_product(const Format& format);
 PanelProduct float_panel_product(const Format& format);
 
-// How far ahead of a single row's product its weights are fetched.
-inline constexpr int64_t stream_distance = 4096;
+template <int Tokens>
+QUERN_INLINE void load_totals(const F32* totals, F32 (&sums)[Tokens][panel_vectors]) {
+  QUERN_UNROLL
+  for (int token = 0; token < Tokens; ++token) {
+    sums[token][0] = totals[token * Floats::count];
+    sums[token][1] = totals[token * Floats::count + 1];
+  }
+}
 
-// Fetches `bytes` from `start` into the second-level cache, spread evenly over a number of steps.
+template <int Tokens>
+QUERN_INLINE void store_totals(F32* totals, const F32 (&sums)[Tokens][panel_vectors]) {
+  QUERN_UNROLL
+  for (int token = 0; token < Tokens; ++token) {
+    totals[token * Floats::count] = sums[token][0];
+    totals[token * Floats::count + 1] = sums[token][1];
+  }
+}
+
+// Fetches a line that lies ahead of a single row's product, which reads a block's fields in any order. It
+// asks twice: a processor drops a prefetch when its queue is full, and a line that comes late stalls the
+// stream.
+template <const Format& F>
+QUERN_INLINE void stream(const uint8_t* weights, int64_t offset) {
+  constexpr int64_t near = F.block_bytes * panel_rows + 1024;
+  prefetch(weights, offset + near + 3072);
+  prefetch(weights, offset + near);
+}
+
+// Fetches `bytes` from `start` into the second-level cache, a little at each of at most `steps` steps.
 class SlowFetch {
  public:
   SlowFetch(const uint8_t* start, int64_t bytes, int64_t steps)
-      : next_(reinterpret_cast<uintptr_t>(start)), lines_(divide_up(bytes, steps * cache_line)) {}
+      : next_(reinterpret_cast<uintptr_t>(start)),
+        end_(next_ + bytes),
+        per_step_(round_up(divide_up(bytes, steps), cache_line)) {}
 
   QUERN_INLINE void step() {
-    for (int64_t line = 0; line < lines_; ++line, next_ += cache_line) {
+    if (next_ >= end_) return;
+    for (const uintptr_t stop = next_ + per_step_; next_ < stop; next_ += cache_line)
       __builtin_prefetch(as<const void*>(next_), 0, 2);
-    }
   }
 
  private:
   uintptr_t next_;
-  int64_t lines_;
+  uintptr_t end_;
+  uintptr_t per_step_;
 };
 
 // Covers the rows with tiles of `Tile` and then smaller ones, calling tile.operator()<size>(first row).

@@ -31,36 +31,76 @@ void multiply(const Matrix& weight, Range strips, const Activations& input, Rang
   const int64_t step = input.rows == 1 ? weight.columns : chunk_columns;
   const int64_t step_bytes = weight.format->bytes_for(step) * panel_rows;
   std::fill_n(totals, (strips.end - strips.begin) * row_count, Floats{});
-  for (int64_t column = 0, offset = 0; column < weight.columns; column += step, offset += step_bytes) {
-    const Range columns = {column, std::min(column + step, weight.columns)};
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      const int64_t coming = panel + 1 < panels             ? (panel + 1) * panel_bytes + offset
-                             : columns.end < weight.columns ? offset + step_bytes
-                                                            : panels * panel_bytes;
-      F32* sums = &totals[panel / panels_per_strip * row_count][panel % panels_per_strip * panel_vectors];
-      product({data + panel * panel_bytes, input, rows, columns, sums, workspace.unpacked, data + coming});
-    }
+  // Many rows of input go chunk by chunk, so that each is loaded once for all panels. A few stay in cache
+  // anyway, and then it matters more that the weights are read in order.
+  const int64_t chunks = divide_up(weight.columns, step);
+  const auto place = [&](int64_t turn) {
+    if (turn == panels * chunks) return std::pair(panels, int64_t{0});
+    return row_count > 32 ? std::pair(turn % panels, turn / panels) : std::pair(turn / chunks, turn % chunks);
+  };
+  for (int64_t turn = 0; turn < panels * chunks; ++turn) {
+    const auto [panel, chunk] = place(turn);
+    const auto [next_panel, next_chunk] = place(turn + 1);
+    const Range columns = {chunk * step, std::min((chunk + 1) * step, weight.columns)};
+    F32* sums = &totals[panel / panels_per_strip * row_count][panel % panels_per_strip * panel_vectors];
+    product({data + panel * panel_bytes, input, rows, columns, sums, workspace.unpacked,
+             data + next_panel * panel_bytes + next_chunk * step_bytes});
   }
 }
 
-void finish(const Product& job, Range strips, Range rows, const Workspace& workspace) {
-  const Activations output = job.output;
-  const int64_t first = strips.begin * strip_rows;
-  const int64_t count = std::min(output.columns, strips.end * strip_rows) - first;
+// Each part has a short loop of its own, in which the processor overlaps many rows' long chains of
+// operations.
+void activate(const Product& job, int64_t strip, std::span<Floats> totals, const Floats* multipliers) {
+  const auto each = [&](auto change) QUERN_INLINE_LAMBDA {
+    for (size_t row = 0; row < totals.size(); ++row) {
+      QUERN_UNROLL
+      for (int part = 0; part < Floats::count; ++part)
+        totals[row][part] = change(totals[row][part], row, part);
+    }
+  };
+  if (job.bias != nullptr) {
+    const int64_t first = strip * strip_rows;
+    Floats bias = {};
+    std::memcpy(&bias, job.bias + first, std::min(strip_rows, job.output.columns - first) * sizeof(float));
+    each([&](F32 y, size_t /*row*/, int part) { return y + bias[part]; });
+  }
+  if (job.activation) {
+    each([function = *job.activation](F32 y, size_t /*row*/, int /*part*/) { return evaluate(function, y); });
+  }
+  if (job.multiplier.format != nullptr) {
+    each([&](F32 y, size_t row, int part) { return y * multipliers[row][part]; });
+  }
+}
+
+void finish(const Product& job, Range strips, Range rows, Workspace& workspace) {
   const int64_t row_count = rows.end - rows.begin;
+  for (int64_t strip = strips.begin, at = 0; strip < strips.end; ++strip, at += row_count) {
+    activate(job, strip, std::span(&workspace.totals[0][at], row_count), &workspace.totals[1][at]);
+  }
+  const Activations output = job.output;
+  const float* residual = job.residual;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    write_each(output, row, first, count, [&](int64_t offset, int64_t left) QUERN_INLINE_LAMBDA {
-      const auto total = [&](int which) {
-        return workspace.totals[which][offset / strip_rows * row_count + row - rows.begin]
-                               [static_cast<int>(offset % strip_rows / lanes)];
-      };
-      F32 y = total(0);
-      if (job.bias != nullptr) y += load_some(job.bias + first + offset, left);
-      if (job.activation) y = evaluate(*job.activation, y);
-      if (job.multiplier.format != nullptr) y *= total(1);
-      if (job.residual != nullptr) y += load_some(job.residual + row * output.columns + first + offset, left);
-      return y;
-    });
+    const Floats* totals = &workspace.totals[0][row - rows.begin];
+    for (int64_t column = strips.begin * strip_rows; column < strips.end * strip_rows; column += strip_rows) {
+      const int64_t at = row * output.columns + column;
+      const int64_t count = output.columns - column;
+      Floats y = *totals;
+      totals += row_count;
+      // A pass touches a short piece of each row, a pattern that the hardware does not foresee.
+      for (int line = 0; row + 8 < rows.end && line < int{sizeof y}; line += cache_line) {
+        if (residual != nullptr) prefetch(residual + at + 8 * output.columns, line);
+        if (output.values != nullptr) prefetch(output.values + at + 8 * output.columns, line);
+      }
+      if (residual != nullptr) {
+        QUERN_UNROLL
+        for (int part = 0; part < Floats::count; ++part) {
+          if (count > part * lanes) y[part] += load_some(residual + at + part * lanes, count - part * lanes);
+        }
+      }
+      if (output.blocks != nullptr && row + 12 < rows.end)
+        prefetch(block_at(output, row + 12, column / strip_rows), 0);
+      write(output, row, column, count, y);
+    }
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace quern::cpu {
 
-inline constexpr int token_tile = 4;
+inline constexpr int token_tile = 3;
 #define QUERN_HAS_WIDE_DOT 0
 
 using I16 = Vector<int16_t, 2 * lanes>;

@@ -8,7 +8,7 @@ namespace quern::cpu {
 
 inline constexpr int lanes = 16;
 inline constexpr int accumulator_registers = 24;
-inline constexpr int token_tile = 8;
+inline constexpr int token_tile = 6;
 #define QUERN_HAS_WIDE_DOT 1
 
 using F32 = Vector<float, lanes>;

@@ -77,7 +77,13 @@ inline constexpr int cache_line = 64;
 
 QUERN_INLINE void prefetch(const void* base, int64_t offset) {
   // The address may lie past any object, which pointer arithmetic does not allow.
-  __builtin_prefetch(as<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  const auto* address = as<const char*>(reinterpret_cast<uintptr_t>(base) + offset);
+#ifdef __x86_64__
+  // GCC gathers the builtin form into bursts, most of which the processor then drops.
+  asm volatile("prefetcht0 %a0" : : "p"(address));
+#else
+  __builtin_prefetch(address);
+#endif
 }
 
 }  // namespace quern::cpu
