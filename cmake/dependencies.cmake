@@ -10,4 +10,5 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 if(QUERN_BUILD_TESTS)
   find_package(GTest REQUIRED)
+  include(GoogleTest)
 endif()
