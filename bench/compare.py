@@ -193,6 +193,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.ik and not arguments.llama:
         parser.error("name a peer with --ik or --llama")
+    device = json.loads(output_of([arguments.quern, "devices", "--json"]))["devices"][0]
+    print(f"{device['description']}, variant {device['variant']}, {arguments.threads} threads\n")
     results = compare_speeds(arguments)
     if arguments.llama and any(word in "start" for word in arguments.only):
         compare_starts(arguments)

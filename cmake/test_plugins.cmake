@@ -10,6 +10,7 @@ target_link_libraries(quern-needy PRIVATE -Wl,--no-as-needed quern-absent)
 set_target_properties(quern-needy PROPERTIES SKIP_BUILD_RPATH ON)
 
 quern_tests(backends quern_runtime quern_kit)
+target_sources(backends_test PRIVATE src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
 add_dependencies(runtime_test quern-other-abi quern-needy)
 foreach(test backends_test runtime_test engine_test)
   add_dependencies(${test} quern_plugins)

@@ -12,6 +12,7 @@ namespace quern {
 struct Bytes {
   std::span<const uint8_t> data;
   std::shared_ptr<const void> owner;
+  bool mapped = false;  // from a file, so that holding them costs no memory
 
   static Bytes owning(std::vector<uint8_t> buffer) {
     auto held = std::make_shared<const std::vector<uint8_t>>(std::move(buffer));

@@ -72,7 +72,7 @@ Bytes MappedFile::borrow(uint64_t offset, uint64_t size) const {
     const uint64_t start = offset - offset % static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
     if (size > 0) madvise(const_cast<uint8_t*>(&file->data_[start]), offset + size - start, MADV_DONTNEED);
   };
-  return {data_.subspan(offset, size), std::shared_ptr<const void>(this, release)};
+  return {data_.subspan(offset, size), std::shared_ptr<const void>(this, release), true};
 }
 
 AtomicFile::AtomicFile(Path path) : path_(std::move(path)), temporary_(path_) {

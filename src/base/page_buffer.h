@@ -10,8 +10,9 @@ namespace quern {
 class PageBuffer {
  public:
   PageBuffer() = default;
-  // `purpose` completes the error "out of memory: N bytes are needed for ...".
-  PageBuffer(int64_t bytes, std::string_view purpose);
+  // `purpose` completes the error "out of memory: N bytes are needed for ...". These bytes and those that the
+  // same job `holds` already must fit in the machine together.
+  PageBuffer(int64_t bytes, std::string_view purpose, int64_t holds = 0);
 
   uint8_t* data() const { return data_; }
 

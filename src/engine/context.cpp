@@ -157,7 +157,8 @@ std::span<const int32_t> Context::tokens(int sequence) const {
 }
 
 void Context::truncate(int sequence, int64_t length) {
-  if (length < 0 || length > std::ssize(tokens(sequence))) {
+  check_sequence(sequence);
+  if (length < 0 || length > std::ssize(tokens_[sequence])) {
     fail(Code::invalid_argument, "cannot cut sequence {} to {} tokens: it has {}", sequence, length,
          tokens_[sequence].size());
   }

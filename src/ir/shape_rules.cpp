@@ -123,6 +123,8 @@ Type Slice::infer(Operands in) const {
 
 Type Rotations::infer(Operands in) const {
   require_kinds(in, {Kind::indices});
+  require(std::ranges::all_of(frequencies, [](float f) { return std::isfinite(f); }),
+          "frequencies must be finite");
   return {Kind::floats, {in[0].shape[0], 2 * std::ssize(frequencies)}};
 }
 

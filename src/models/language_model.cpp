@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "models/architectures.h"
 
 namespace quern {
@@ -26,7 +27,8 @@ const Architecture& architecture_of(ModelFile& file) {
     std::string names;
     for (const Architecture& known : architectures)
       names.append(names.empty() ? "" : ", ").append(known.name);
-    file.note_problem(fmt::format("its architecture is {}; quern runs {}", file.architecture(), names));
+    file.note_problem(
+        fmt::format("its architecture is {}; quern runs {}", printable(file.architecture()), names));
     file.note_undecodable_tensors();
     file.fail_if_problems();
   }
@@ -42,6 +44,8 @@ LanguageModel build_language_model(const TensorSource& source) {
   if (source.tensors().empty()) {
     fail(Code::bad_file, "this model has no tensors: a vocabulary alone can tokenize, but not run");
   }
+  if (!file.flag("attention.causal", true))
+    file.note_problem("its attention is not causal: it generates no text");
   Value logits;
   try {
     logits = architecture.build(file, Decoder(builder));
@@ -52,7 +56,8 @@ LanguageModel build_language_model(const TensorSource& source) {
   file.fail_if_problems();
   return {{file.architecture(), logits.type().columns(), file.count("context_length"),
            architecture.learned_positions, file.parameters(), file.weight_bytes()},
-          builder.finish({logits})};
+          builder.finish({logits}),
+          file.unused_tensors()};
 }
 
 }  // namespace quern

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "formats/tensor_source.h"
 #include "ir/graph.h"
@@ -28,6 +29,7 @@ enum Input : uint8_t { token_ids, positions, slots, table_starts, page_table, ou
 struct LanguageModel {
   LanguageModelInfo info;
   ir::Graph graph;
+  std::vector<std::string> unused_tensors;  // in its layers: a sign that the model is not what it says
 };
 
 // Reads no tensor data. One error names every missing, misshapen or undecodable tensor.

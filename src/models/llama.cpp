@@ -30,7 +30,9 @@ std::vector<float> rope_frequencies(ModelFile& file, const Config& c) {
   }
   const float factor =
       scaling == "none" ? 1 : file.real("rope.scaling.factor", file.real("rope.scale_linear", 1));
-  if (base == 0) file.note_problem("its rope base is 0: it is damaged, download it again");
+  if (file.real("rope.scaling.attn_factor", 1) != 1) {
+    file.note_problem("it sets rope.scaling.attn_factor, which quern does not apply");
+  }
   // Llama 3's scaling is stored as a divisor for each frequency.
   std::vector<float> frequencies =
       file.numbers("rope_freqs.weight", pairs).value_or(std::vector(pairs, 1.0F));

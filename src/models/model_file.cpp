@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/printable.h"
 #include "quant/codec.h"
 
 namespace quern {
@@ -24,8 +25,8 @@ std::string to_string(const std::vector<int64_t>& shape) {
 }
 
 std::string type_problem(const TensorInfo& tensor) {
-  return fmt::format("{} is stored as {}, which quern cannot decode: use another quantisation", tensor.name,
-                     tensor.type_name);
+  return fmt::format("{} is stored as {}, which quern cannot decode: use another quantisation",
+                     printable(tensor.name), tensor.type_name);
 }
 
 }  // namespace
@@ -56,6 +57,10 @@ float ModelFile::real(std::string_view key, std::optional<float> fallback) const
   return static_cast<float>(value);
 }
 
+bool ModelFile::flag(std::string_view key, bool fallback) const {
+  return source_.metadata().boolean(key_for(key)).value_or(fallback);
+}
+
 std::string ModelFile::text(std::string_view key, std::string_view fallback) const {
   return source_.metadata().string(key_for(key)).value_or(std::string(fallback));
 }
@@ -83,6 +88,7 @@ const TensorInfo* ModelFile::expect(const std::string& name, const std::vector<i
 ir::Value ModelFile::weight(const std::string& name, ir::Kind kind, const std::vector<int64_t>& shape) {
   const TensorInfo* tensor = expect(name, shape);
   if (tensor != nullptr) {
+    used_.insert(tensor);
     parameters_ += tensor->rows() * tensor->columns();
     weight_bytes_ += tensor->bytes();
   }
@@ -104,6 +110,14 @@ std::optional<std::vector<float>> ModelFile::numbers(const std::string& name, in
   std::vector<float> values(length);
   decode(*tensor->format, source_.read(tensor - source_.tensors().data(), 0, 1).data, values);
   return values;
+}
+
+std::vector<std::string> ModelFile::unused_tensors() const {
+  std::vector<std::string> names;
+  for (const TensorInfo& tensor : source_.tensors()) {
+    if (tensor.name.starts_with("blk.") && !used_.contains(&tensor)) names.push_back(tensor.name);
+  }
+  return names;
 }
 
 void ModelFile::note_undecodable_tensors() {

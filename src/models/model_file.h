@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "formats/tensor_source.h"
@@ -24,6 +25,7 @@ class ModelFile {
   // Settings are named without their "architecture." prefix. With no fallback, they must be there.
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
   float real(std::string_view key, std::optional<float> fallback = {}) const;
+  bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::string_view fallback) const;
 
   const TensorInfo* find(std::string_view name) const;
@@ -35,6 +37,9 @@ class ModelFile {
   void note_problem(std::string problem) { problems_.push_back(std::move(problem)); }
   void note_undecodable_tensors();
   void fail_if_problems() const;
+
+  // Tensors of layers that the architecture did not ask for.
+  std::vector<std::string> unused_tensors() const;
 
   int64_t parameters() const { return parameters_; }
   int64_t weight_bytes() const { return weight_bytes_; }
@@ -48,6 +53,7 @@ class ModelFile {
   ir::Builder& builder_;
   std::string architecture_;
   std::unordered_map<std::string_view, const TensorInfo*> tensors_;
+  std::unordered_set<const TensorInfo*> used_;
   std::vector<std::string> problems_;
   int64_t parameters_ = 0;
   int64_t weight_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <unordered_map>
 
 #include "base/numbers.h"
@@ -88,36 +89,55 @@ void Program::load_weights(const TensorSource& source, int threads, const Report
     size_t weight;
     int64_t first_row;
     int64_t row_count;
-    bool lent;
+    std::optional<int64_t> place;  // in `computed_`, if it does not go to the device
   };
   constexpr int64_t piece_bytes = 4 << 20;
   const std::vector<size_t> tensors = find_tensors(graph_, source);
+  const Plugin& plugin = device_->plugin();
+  const auto send = [&](size_t weight, int64_t first_row, int64_t row_count, const uint8_t* rows) {
+    plugin.call(&quern_plugin::load_weight, handle_.get(), weight, first_row, row_count, rows);
+  };
+  plugin.call(&quern_plugin::reserve_weights, handle_.get());
+
   std::vector<Piece> pieces;
   uint64_t total_bytes = 0;
+  int64_t computed_bytes = 0;
   for (size_t weight = 0; weight < tensors.size(); ++weight) {
     const TensorInfo& tensor = source.tensors()[tensors[weight]];
     const int64_t step = weight_info(weight).row_step;
-    const int64_t rows =
-        step == 0 ? tensor.rows() : round_up(divide_up(piece_bytes, tensor.bytes() / tensor.rows()), step);
+    if (step == 0 && source.read(tensors[weight], 0, 1).mapped) {
+      send(weight, 0, tensor.rows(),
+           mapped_.emplace_back(source.read(tensors[weight], 0, tensor.rows())).data.data());
+      continue;
+    }
+    const int64_t row_bytes = tensor.bytes() / tensor.rows();
+    const int64_t rows = round_up(divide_up(piece_bytes, row_bytes), std::max<int64_t>(step, 1));
     for (int64_t first = 0; first < tensor.rows(); first += rows) {
-      pieces.push_back({weight, first, std::min(rows, tensor.rows() - first), step == 0});
+      pieces.push_back({weight, first, std::min(rows, tensor.rows() - first)});
+      if (step == 0) pieces.back().place = computed_bytes + first * row_bytes;
     }
     total_bytes += tensor.bytes();
+    if (step == 0) computed_bytes += round_up(tensor.bytes(), 64);
   }
+  computed_ =
+      PageBuffer(computed_bytes, "weights that change as they load: convert the model to a file first");
 
-  const Plugin& plugin = device_->plugin();
-  plugin.call(&quern_plugin::reserve_weights, handle_.get());
-  lent_.resize(tensors.size());
   std::atomic<uint64_t> done_bytes = 0;
   parallel_for(resolve_thread_count(threads), std::ssize(pieces), [&](int64_t index, int worker) {
     if (worker == 0) reporter.progress("loading", done_bytes, total_bytes);
     const Piece& piece = pieces[index];
-    Bytes rows = source.read(tensors[piece.weight], piece.first_row, piece.row_count);
-    plugin.call(&quern_plugin::load_weight, handle_.get(), piece.weight, piece.first_row, piece.row_count,
-                rows.data.data());
+    const Bytes rows = source.read(tensors[piece.weight], piece.first_row, piece.row_count);
+    if (piece.place) {
+      std::ranges::copy(rows.data, computed_.data() + *piece.place);
+    } else {
+      send(piece.weight, piece.first_row, piece.row_count, rows.data.data());
+    }
     done_bytes += rows.data.size();
-    if (piece.lent) lent_[piece.weight] = std::move(rows);
   });
+  for (const Piece& piece : pieces) {
+    if (!piece.place || piece.first_row > 0) continue;
+    send(piece.weight, 0, source.tensors()[tensors[piece.weight]].rows(), computed_.data() + *piece.place);
+  }
   reporter.progress("loading", total_bytes, total_bytes);
 }
 

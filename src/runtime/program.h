@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/page_buffer.h"
 #include "base/reporter.h"
 #include "formats/tensor_source.h"
 #include "runtime/device.h"
@@ -28,7 +29,9 @@ class Program {
  private:
   std::shared_ptr<Device> device_;
   ir::Graph graph_;
-  std::vector<Bytes> lent_;  // weights that the device reads in place
+  // Weights that the device reads in place: those that lie in a file, and those that the source computes.
+  std::vector<Bytes> mapped_;
+  PageBuffer computed_;
   std::unique_ptr<quern_plugin_program, void (*)(quern_plugin_program*)> handle_;
 };
 

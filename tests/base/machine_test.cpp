@@ -68,6 +68,12 @@ TEST(Threads, TheDefaultHonoursAffinity) {
   EXPECT_THAT(failure_of(Code::invalid_argument, [] { resolve_thread_count(-1); }), HasSubstr("-1 threads"));
 }
 
+TEST(PageBuffer, WhatIsAlreadyHeldCounts) {
+  EXPECT_THAT(
+      failure_of(Code::out_of_memory, [] { const PageBuffer buffer(4096, "a test", memory_limit() - 100); }),
+      HasSubstr("4,096 bytes are needed and 100 are left"));
+}
+
 TEST(PageBuffer, MoreThanThereIsFailsWithTheBytesNeeded) {
   EXPECT_THAT(failure_of(Code::out_of_memory, [] { const PageBuffer buffer(int64_t{1} << 50, "a test"); }),
               HasSubstr("1,125,899,906,842,624 bytes are needed"));

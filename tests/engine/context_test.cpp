@@ -123,6 +123,8 @@ TEST_F(Engine, RefusalsLeaveTheContextAsItWas) {
               HasSubstr("sequence 1"));
   EXPECT_THAT(failure_of(Code::invalid_argument, [&] { context.evaluate(prompt(1, 1), {}); }),
               HasSubstr("room"));
+  EXPECT_THAT(failure_of(Code::invalid_argument, [&] { context.truncate(99999, -1); }),
+              HasSubstr("sequence 99999:"));
   EXPECT_EQ(context.tokens(0).size(), 4);
   EXPECT_EQ(logits_of(context, prompt(1, 6)).size(), vocabulary);
 }
@@ -149,6 +151,20 @@ TEST(ModelErrors, AllProblemsAreNamedAtOnce) {
   source.settings.set("general.architecture", std::string("mamba9"));
   EXPECT_THAT(failure_of(Code::unsupported, [&] { build_language_model(source); }),
               AllOf(HasSubstr("mamba9"), HasSubstr("llama, gpt2"), HasSubstr("unknown type 137")));
+}
+
+TEST(ModelErrors, NothingThatChangesTheResultIsIgnoredSilently) {
+  MemoryTensors source = tiny_llama();
+  source.settings.set("llama.block_count", 1U);
+  std::string warning;
+  const Model model(open_device("cpu"), source, 1, {[&](std::string_view text) { warning = text; }});
+  EXPECT_THAT(warning, AllOf(HasSubstr("9 tensors"), HasSubstr("blk.1.attn_norm.weight")));
+
+  source.settings.set("llama.attention.causal", false);
+  source.settings.set("llama.rope.scaling.attn_factor", 1.2F);
+  source.add("rope_freqs.weight", format::f32, {16}, std::vector<uint8_t>(64));
+  EXPECT_THAT(failure_of(Code::unsupported, [&] { build_language_model(source); }),
+              AllOf(HasSubstr("not causal"), HasSubstr("attn_factor"), HasSubstr("must be finite")));
 }
 
 TEST(ModelErrors, WildSettingsAreErrors) {

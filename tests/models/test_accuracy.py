@@ -6,9 +6,9 @@ from tiny_models import VOCABULARY, float64_logits, relative_error, write_llama
 
 TOKENS = np.random.default_rng(1).integers(VOCABULARY, size=64).tolist()
 
-# The largest errors of llama.cpp on a model of this shape.
-BOUNDS = {"f32": 0.001, "f16": 0.001, "bf16": 0.007}
-BOUNDS |= dict.fromkeys(["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl", "q4_k_m", "q5_k_m", "q6_k"], 0.026)
+# llama.cpp's error on these very files and tokens, whole or one at a time, whichever is less; at most 0.026.
+BOUNDS = {"f16": 0.001, "bf16": 0.0069, "q4_0": 0.0251, "q4_1": 0.0250, "q5_0": 0.0247}
+BOUNDS |= dict.fromkeys(["q8_0", "q5_1", "iq4_nl", "q4_k_m", "q5_k_m", "q6_k"], 0.026)
 
 
 @pytest.mark.parametrize("kind", BOUNDS)

@@ -14,6 +14,19 @@ TEST(Program, ADeclinedCompositeIsExpandedOnTheSameDevice) {
   EXPECT_THAT(test.run(cpu)[0], testing::Pointwise(testing::FloatNear(1e-6F), {0.25F, 0.75F}));
 }
 
+TEST(Program, HasNoInstancesUntilItsWeightsAreLoaded) {
+  Case test;
+  const ir::Value x = test.input({1, 32});
+  test.outputs = {matmul(x, test.weight(format::f16, 4, 32))};
+  const auto program =
+      std::make_shared<Program>(open_device("cpu"), test.builder.finish(test.outputs), Reporter());
+  const Reporter cancel = {.on_progress = [](std::string_view, uint64_t, uint64_t) { return false; }};
+  failure_of(Code::cancelled, [&] { program->load_weights(test.tensors, 1, cancel); });
+  EXPECT_THAT(failure_of(Code::invalid_argument,
+                         [&] { const Instance instance(program, std::vector<int64_t>{1}, 1); }),
+              HasSubstr("each of its weights"));
+}
+
 TEST(Program, PackingDoesNotWiden) {
   Case test;
   const ir::Value x = test.input({1, 256});

@@ -86,7 +86,8 @@ class Random {
 
 using Outputs = std::vector<std::vector<float>>;
 
-// A graph with the data for one run. Its tensors' outermost axis is a symbol, bounded above the size in use.
+// A graph with the data for one run. Its tensors' outermost axis is a symbol: at its bound with one thread,
+// and below it with more.
 class Case {
  public:
   explicit Case(uint32_t seed = 1) : random(seed) {}
@@ -133,7 +134,7 @@ class Case {
   Outputs run(const std::shared_ptr<Device>& device, int threads = 1) const {
     constexpr size_t guard = 64;
     std::vector<int64_t> bounds = sizes_;
-    for (int64_t& bound : bounds) bound += 3;
+    for (int64_t& bound : bounds) bound = std::max<int64_t>(bound + (threads > 1 ? 3 : 0), 1);
     Instance instance(compile(device), bounds, threads);
     Outputs results(outputs.size());
     for (int round = device->info().name == "reference" ? 1 : 0; round < 2; ++round) {

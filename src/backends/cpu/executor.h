@@ -10,8 +10,8 @@
 namespace quern::cpu {
 
 // Runs steps on a team. All of a run's units of work are numbered in one line: threads claim ranges of it
-// from one counter, and count finished units on another. There are no barriers: a thread waits only when what
-// it has claimed needs results that are not yet finished, and one that is asleep holds nobody up.
+// from one counter, and count finished units on another. A thread waits only when what it has claimed needs
+// results that are not yet finished, and a run does not wait for a helper to wake.
 class Executor {
  public:
   // The steps are in order of phase. `workspaces` holds `workspace_bytes` for each thread.

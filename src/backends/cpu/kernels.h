@@ -123,7 +123,7 @@ void attend(const Attention& job, int64_t kv_head, Range tokens, uint8_t* worksp
 // The same in two steps, so that threads can share a few tokens.
 void attend_segment(const Attention& job, int64_t kv_head, int64_t token, int64_t segment,
                     uint8_t* workspace);
-void merge_segments(const Attention& job, int64_t head, int64_t token, uint8_t* workspace);
+void merge_segments(const Attention& job, Range rows, uint8_t* workspace);  // row = token x heads + head
 
 // Work on one row
 

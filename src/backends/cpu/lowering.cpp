@@ -255,13 +255,8 @@ void emit(const Site& site, const ir::Attention& op) {
                    const int64_t units = a.split(frame) ? a.tokens(frame) * heads : 0;
                    return Work{units, units * a.segments(frame) * partial_bytes / 2};
                  },
-             .run =
-                 [=](const Frame& frame, Range units, uint8_t* workspace) {
-                   const Attention job = a.job(frame);
-                   for (int64_t unit = units.begin; unit < units.end; ++unit) {
-                     merge_segments(job, unit % heads, unit / heads, workspace);
-                   }
-                 },
+             .run = [=](const Frame& frame, Range units,
+                        uint8_t* workspace) { merge_segments(a.job(frame), units, workspace); },
              .workspace_bytes = partial_bytes});
 }
 

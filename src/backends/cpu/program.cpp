@@ -50,10 +50,10 @@ struct InstancePlan {
 
 class Instance final : public kit::Instance {
  public:
-  Instance(const Lowered& lowered, std::span<const uint8_t* const> weights, const InstancePlan& plan,
-           int threads)
+  Instance(const Lowered& lowered, std::span<const uint8_t* const> weights, int64_t weight_bytes,
+           const InstancePlan& plan, int threads)
       : buffers_(lowered.buffers),
-        memory_(plan.bytes, "the cache and working memory: use a smaller context or batch"),
+        memory_(plan.bytes, "the cache and working memory: use a smaller context or batch", weight_bytes),
         executor_(lowered.steps, threads, memory_.data() + plan.workspaces_offset, plan.workspace_bytes) {
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const Buffer& buffer = buffers_[index];
@@ -131,7 +131,8 @@ class Program final : public kit::Program {
   }
 
   std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& config) const override {
-    return std::make_unique<Instance>(lowered_, addresses_, InstancePlan(lowered_, config), config.threads);
+    return std::make_unique<Instance>(lowered_, addresses_, weight_bytes_, InstancePlan(lowered_, config),
+                                      config.threads);
   }
 
  private:

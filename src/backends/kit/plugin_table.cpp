@@ -1,5 +1,5 @@
 // The plugin's side of the ABI: checks what arrives, and turns exceptions into status codes.
-#include <algorithm>
+#include <atomic>
 
 #include "backends/kit/backend.h"
 #include "base/resources.h"
@@ -11,9 +11,12 @@ struct quern_plugin_device {
 };
 
 struct quern_plugin_program {
+  explicit quern_plugin_program(quern::ir::Graph received) : graph(std::move(received)) {}
+
   quern::ir::Graph graph;
   std::unique_ptr<quern::kit::Program> program;
   bool reserved = false;
+  std::atomic<int64_t> rows_to_load = 0;
 };
 
 struct quern_plugin_instance {
@@ -71,7 +74,8 @@ void check(quern_plugin_device* device, const uint8_t* bytes, size_t size, quern
 
 void compile(quern_plugin_device* device, const uint8_t* bytes, size_t size,
              quern_plugin_on_warning on_warning, void* user, quern_plugin_program** program) {
-  auto made = std::make_unique<quern_plugin_program>(quern_plugin_program{ir::deserialise({bytes, size})});
+  auto made = std::make_unique<quern_plugin_program>(ir::deserialise({bytes, size}));
+  for (const ir::Id id : made->graph.weights()) made->rows_to_load += made->graph[id].type.rows({});
   for (ir::Id id = 0; id < made->graph.size(); ++id) {
     const std::string reason = device->device->refusal(made->graph, id);
     if (!reason.empty()) fail(Code::unsupported, "cannot compile {}: {}", describe(made->graph, id), reason);
@@ -117,11 +121,14 @@ void load_weight(quern_plugin_program* program, size_t weight, int64_t first_row
          describe(program->graph, id), step);
   }
   program->program->load_weight(weight, first_row, row_count, rows);
+  program->rows_to_load -= row_count;
 }
 
 void instantiate(const quern_plugin_program* program, const quern_plugin_instance_config* config,
                  quern_plugin_instance** instance) {
-  if (!program->reserved) fail(Code::invalid_argument, "a program needs its weights before it has instances");
+  if (!program->reserved || program->rows_to_load != 0) {
+    fail(Code::invalid_argument, "a program needs each of its weights, once, before it has instances");
+  }
   const InstanceConfig valid = checked(program, config);
   *instance = new quern_plugin_instance{program->graph, ir::RunCheck(program->graph, valid.bounds),
                                         program->program->instantiate(valid)};

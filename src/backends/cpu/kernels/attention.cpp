@@ -228,10 +228,10 @@ Partial stored_partial(const Attention& job, int64_t token, int64_t head, int64_
           job.layout.padded_size()};
 }
 
-void write_head(const Attention& job, int64_t token, int64_t head, const Partial& partial) {
+void write_head(Writer& writer, int64_t size, int64_t token, int64_t head, const Partial& partial) {
   const float scale = partial.total() == 0 ? 0 : 1 / partial.total();
-  write_each(Activations(job.output), token, head * job.layout.head_size, job.layout.head_size,
-             [&](int64_t i, int64_t /*left*/) { return load(partial.values + i) * scale; });
+  writer.write_each(token, head * size, size,
+                    [&](int64_t i, int64_t /*left*/) { return load(partial.values + i) * scale; });
 }
 
 void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
@@ -245,8 +245,9 @@ void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_
   for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
     rows.attend(segment, [&](int64_t row, const Partial& partial) { rows.running(row).merge(partial); });
   }
+  Writer writer(job.output);
   for (int64_t row = 0; row < rows.count(); ++row) {
-    write_head(job, rows.token(row), rows.head(row), rows.running(row));
+    write_head(writer, job.layout.head_size, rows.token(row), rows.head(row), rows.running(row));
   }
 }
 
@@ -279,14 +280,18 @@ void attend_segment(const Attention& job, int64_t kv_head, int64_t token, int64_
   });
 }
 
-void merge_segments(const Attention& job, int64_t head, int64_t token, uint8_t* workspace) {
+void merge_segments(const Attention& job, Range rows, uint8_t* workspace) {
   const Partial merged = {reinterpret_cast<float*>(workspace), job.layout.padded_size()};
-  merged.clear();
-  const Range segments = segments_seen(job, token);
-  for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
-    merged.merge(stored_partial(job, token, head, segment));
+  Writer writer(job.output);
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t token = row / job.heads;
+    const Range segments = segments_seen(job, token);
+    merged.clear();
+    for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
+      merged.merge(stored_partial(job, token, row % job.heads, segment));
+    }
+    write_head(writer, job.layout.head_size, token, row % job.heads, merged);
   }
-  write_head(job, token, head, merged);
 }
 
 void write_cache(const CacheWrite& write, int64_t head, Range tokens) {

@@ -78,6 +78,7 @@ void finish(const Product& job, Range strips, Range rows, Workspace& workspace) 
     activate(job, strip, std::span(&workspace.totals[0][at], row_count), &workspace.totals[1][at]);
   }
   const Activations output = job.output;
+  Writer writer(output);
   const float* residual = job.residual;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Floats* totals = &workspace.totals[0][row - rows.begin];
@@ -97,9 +98,7 @@ void finish(const Product& job, Range strips, Range rows, Workspace& workspace) 
           if (count > part * lanes) y[part] += load_some(residual + at + part * lanes, count - part * lanes);
         }
       }
-      if (output.blocks != nullptr && row + 12 < rows.end)
-        prefetch(block_at(output, row + 12, column / strip_rows), 0);
-      write(output, row, column, count, y);
+      writer.write(row, column, count, y);
     }
   }
 }

@@ -35,11 +35,6 @@ QUERN_INLINE void combine(const float* a, const float* b, bool b_is_one, float* 
 
 const std::string_view variant_name = QUERN_CPU_VARIANT;
 
-int64_t quantised_bytes(int64_t rows, int64_t columns) {
-  return round_up(rows, token_tile) * (columns / block_columns) *
-         static_cast<int64_t>(sizeof(ActivationBlock));
-}
-
 void normalise(const float* x, const float* gain, const float* bias, float epsilon, const Activations& output,
                int64_t row) {
   const int64_t count = output.columns;
@@ -47,15 +42,15 @@ void normalise(const float* x, const float* gain, const float* bias, float epsil
       bias == nullptr ? 0 : reduce(ir::Reduce::Function::sum, x, count) / static_cast<float>(count);
   const float squares = sum_of(x, count, mean, [&](F32 v) { return (v - mean) * (v - mean); });
   const float scale = 1 / std::sqrt(squares / static_cast<float>(count) + epsilon);
-  write_each(Activations(output), row, 0, count, [&](int64_t i, int64_t left) QUERN_INLINE_LAMBDA {
+  Writer(output).write_each(row, 0, count, [&](int64_t i, int64_t left) QUERN_INLINE_LAMBDA {
     const F32 y = (load_some(x + i, left) - mean) * scale * load_some(gain + i, left);
     return bias == nullptr ? y : y + load_some(bias + i, left);
   });
 }
 
 void write_row(const float* x, const Activations& output, int64_t row) {
-  write_each(Activations(output), row, 0, output.columns,
-             [&](int64_t i, int64_t left) { return load_some(x + i, left); });
+  Writer(output).write_each(row, 0, output.columns,
+                            [&](int64_t i, int64_t left) { return load_some(x + i, left); });
 }
 
 void unary(ir::Unary::Function function, const float* x, float* y, int64_t count) {

@@ -58,6 +58,22 @@ QUERN_INLINE V across_lanes(V x, Combine combine) {
   return x;
 }
 
+// Lane i of the result combines all lanes of vectors[i], in the same order for each i. It spoils the vectors.
+template <int Distance = lanes / 2, class V, class Combine>
+QUERN_INLINE V across_each(V (&vectors)[lanes], Combine combine) {
+  const auto pick = []<int Flip, int... Lane>(V a, V b, std::integer_sequence<int, Lane...>) {
+    return __builtin_shufflevector(a, b, ((Lane ^ Flip) + (Lane & Distance) / Distance * lanes)...);
+  };
+  constexpr auto all = std::make_integer_sequence<int, lanes>();
+  QUERN_UNROLL
+  for (int i = 0; i < Distance; ++i) {
+    vectors[i] = combine(pick.template operator()<0>(vectors[i], vectors[i + Distance], all),
+                         pick.template operator()<Distance>(vectors[i], vectors[i + Distance], all));
+  }
+  if constexpr (Distance > 1) return across_each<Distance / 2>(vectors, combine);
+  return vectors[0];
+}
+
 template <class V>
 QUERN_INLINE V sum_of_lanes(V x) {
   return across_lanes(x, [](V a, V b) { return a + b; });
