@@ -22,7 +22,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of this header; quern_version() gives the library's. */
+#define QUERN_VERSION_MAJOR 0
+#define QUERN_VERSION_MINOR 1
+#define QUERN_VERSION_PATCH 0
+
+#ifdef __GNUC__
 #define QUERN_API __attribute__((visibility("default")))
+#else
+#define QUERN_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -72,7 +81,7 @@ typedef enum quern_switch { QUERN_DEFAULT = 0, QUERN_ON = 1, QUERN_OFF = 2 } que
 typedef struct quern_runtime_options {
   size_t size;
   const quern_reporter* reporter;
-  quern_switch cpu_repack;  /* QUERN_CPU_REPACK */
+  int32_t cpu_repack;       /* QUERN_CPU_REPACK; a quern_switch */
   const char* cpu_variant;  /* QUERN_CPU_VARIANT */
   const char* backend_path; /* QUERN_BACKEND_PATH */
 } quern_runtime_options;
@@ -82,14 +91,23 @@ QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options
 QUERN_API void quern_runtime_free(quern_runtime* runtime);
 /* {"devices": [{"name", "description", "variant"}], "plugins": [{"path", "loaded", "reason"}]} */
 QUERN_API quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, quern_error** error);
+/* Fails as quern_model_load would for this device, so that a mistake shows before a download. */
+QUERN_API quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,
+                                                  quern_error** error);
 
 /* Sources: a model's files */
 
 typedef struct quern_source quern_source;
 
+enum {
+  QUERN_TOKENIZER_ONLY = 1 /* a folder's weights are neither downloaded nor opened */
+};
+
 typedef struct quern_source_options {
   size_t size;
   const quern_reporter* reporter;
+  uint32_t flags;
+  const char* type; /* such as "q4_k_m": quantises from the stored values, whatever the name's :QUANT */
 } quern_source_options;
 
 /* `name` is a GGUF file, a folder in Hugging Face's layout, or else a hub name, owner/name. After any of
@@ -97,17 +115,20 @@ typedef struct quern_source_options {
 QUERN_API quern_status quern_source_open(const char* name, const quern_source_options* options,
                                          quern_source** source, quern_error** error);
 QUERN_API void quern_source_free(quern_source* source);
-/* {"metadata": {...}, "tensors": [{"name", "type", "shape", "bytes"}]}, with shapes outermost first */
+/* Fails, naming every problem, unless quern can run the architecture and its tensors. It loads no weights. */
+QUERN_API quern_status quern_source_check(const quern_source* source, quern_error** error);
+/* {"metadata": {...}, "tensors": [{"name", "type", "shape", "bytes"}]}, with shapes outermost first. Names
+ * are GGUF's, except for a lone safetensors file or a folder of an unsupported model, which keep theirs. */
 QUERN_API quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error);
 
 typedef struct quern_convert_options {
   size_t size;
-  const quern_reporter* reporter;
   int32_t threads;
-  const char* type; /* such as "q4_k_m"; by default each tensor keeps its type */
+  const quern_reporter* reporter;
 } quern_convert_options;
 
-/* Writes a GGUF file. After a failure, whatever was at `path` is still there. */
+/* Writes a GGUF file of a model that quern can run, or of a vocabulary. `path` must not be one of the
+ * source's files. After a failure, whatever was at `path` is still there. */
 QUERN_API quern_status quern_source_convert(const quern_source* source, const char* path,
                                             const quern_convert_options* options, quern_error** error);
 
@@ -115,25 +136,49 @@ QUERN_API quern_status quern_source_convert(const quern_source* source, const ch
 
 typedef struct quern_tokenizer quern_tokenizer;
 
-QUERN_API quern_status quern_tokenizer_load(const quern_source* source, const quern_reporter* reporter,
+typedef struct quern_tokenizer_options {
+  size_t size;
+  const quern_reporter* reporter;
+  const char* chat_template; /* Jinja source, in place of the model's own templates */
+} quern_tokenizer_options;
+
+typedef struct quern_tokenizer_info {
+  size_t size;
+  int64_t vocabulary_size; /* a model may have more rows than this */
+  int32_t bos_token;       /* -1 if there is none */
+  int32_t eos_token;       /* likewise */
+  int32_t adds_bos;        /* whether QUERN_ADD_SPECIAL does */
+  int32_t has_chat_template;
+} quern_tokenizer_info;
+
+QUERN_API quern_status quern_tokenizer_load(const quern_source* source,
+                                            const quern_tokenizer_options* options,
                                             quern_tokenizer** tokenizer, quern_error** error);
 QUERN_API void quern_tokenizer_free(quern_tokenizer* tokenizer);
+QUERN_API quern_status quern_tokenizer_get_info(const quern_tokenizer* tokenizer, quern_tokenizer_info* info,
+                                                quern_error** error);
 
 enum {
+  /* quern_tokenize */
   QUERN_ADD_SPECIAL = 1, /* add the start and end tokens that the model asks for */
-  QUERN_LITERAL = 2      /* text that spells a control token stays text */
+  QUERN_LITERAL = 2,     /* text that spells a control token or a chat template's marker stays text */
+  /* quern_tokenize_chat */
+  QUERN_NO_GENERATION_PROMPT = 4, /* end after the last message, without opening a reply */
+  /* quern_detokenize */
+  QUERN_KEEP_LEADING_SPACE = 8, /* the tokens continue a text: keep SentencePiece's first space */
+  QUERN_SKIP_CONTROL = 16       /* leave control tokens out */
 };
 
 QUERN_API quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length,
                                       uint32_t flags, int32_t** tokens, size_t* count, quern_error** error);
 /* The prompt that asks for the next reply. `json` is an array of messages as in OpenAI's API, or an object
  * with "messages", "tools" and other template variables. What the messages say never becomes a control
- * token. A model with no chat template gives QUERN_NOT_FOUND. */
-QUERN_API quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json,
+ * token or a marker. A model with no chat template gives QUERN_NOT_FOUND. */
+QUERN_API quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json, uint32_t flags,
                                            int32_t** tokens, size_t* count, quern_error** error);
 /* The text is valid UTF-8, and ends in a zero byte that `length` does not count. */
 QUERN_API quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* tokens, size_t count,
-                                        char** text, size_t* length, quern_error** error);
+                                        uint32_t flags, char** text, size_t* length, quern_error** error);
 
 /* Models: weights on a device */
 
@@ -185,6 +230,9 @@ QUERN_API void quern_context_free(quern_context* context);
 /* The options in force, with the defaults filled in. */
 QUERN_API quern_status quern_context_get_options(const quern_context* context, quern_context_options* options,
                                                  quern_error** error);
+/* A copy of the tokens that a sequence holds. */
+QUERN_API quern_status quern_context_get_tokens(const quern_context* context, int32_t sequence,
+                                                int32_t** tokens, size_t* count, quern_error** error);
 /* Forgets all but the first `length` tokens of a sequence. */
 QUERN_API quern_status quern_context_truncate(quern_context* context, int32_t sequence, int64_t length,
                                               quern_error** error);
@@ -200,7 +248,9 @@ typedef struct quern_batch {
   size_t logits_capacity;      /* in floats */
 } quern_batch;
 
-/* Appends each token to its sequence. A bad token or a full context fails before anything changes. */
+/* Appends each token to its sequence. A bad token or a full context fails before anything changes.
+ * The reporter may cancel between steps of batch_tokens: the tokens of the finished steps then stay in their
+ * sequences, as quern_context_get_tokens shows, and their rows of logits are written. */
 QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch* batch, quern_error** error);
 
 /* Generation */
@@ -208,6 +258,14 @@ QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch*
 enum {
   QUERN_NEW_TEXT = 1 /* a text starts here, as a chat reply does: drop SentencePiece's leading space */
 };
+
+/* Valid during the callback. */
+typedef struct quern_token_event {
+  size_t size;
+  int32_t token;
+  const char* text; /* what is now certain, perhaps from earlier tokens: valid UTF-8, often empty */
+  size_t length;
+} quern_token_event;
 
 /* Zero switches each sampler off, so the default is greedy. They apply in this order. */
 typedef struct quern_generate_options {
@@ -231,8 +289,8 @@ typedef struct quern_generate_options {
   size_t stop_string_count;
 
   void* user;
-  /* Called after each token with the text that is now certain: valid UTF-8, often empty. Return 0 to stop. */
-  int (*on_text)(void* user, const char* text, size_t length);
+  /* Called after each token, the one that ends the reply too. Return 0 to stop. */
+  int (*on_token)(void* user, const quern_token_event* event);
 } quern_generate_options;
 
 typedef enum quern_finish {
@@ -240,12 +298,12 @@ typedef enum quern_finish {
   QUERN_FINISH_STOP_STRING = 1,
   QUERN_FINISH_MAX_TOKENS = 2,
   QUERN_FINISH_CONTEXT_FULL = 3,
-  QUERN_FINISH_CANCELLED = 4 /* by on_text; the reporter's cancelling fails the call */
+  QUERN_FINISH_CANCELLED = 4 /* by on_token; the reporter's cancelling fails the call */
 } quern_finish;
 
 typedef struct quern_generate_result {
   size_t size;
-  quern_finish finish;
+  int32_t finish;           /* a quern_finish */
   int64_t reused_tokens;    /* of the prompt, found in the cache */
   int64_t generated_tokens; /* with the one that ends the reply */
   double prompt_seconds;

@@ -17,12 +17,17 @@ namespace {
   static_assert(offsetof(Struct, member) + sizeof(Struct::member) == sizeof(Struct), "it ends in padding")
 QUERN_ENDS_WITH(quern_reporter, on_progress);
 QUERN_ENDS_WITH(quern_runtime_options, backend_path);
-QUERN_ENDS_WITH(quern_convert_options, type);
+QUERN_ENDS_WITH(quern_source_options, type);
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
+QUERN_ENDS_WITH(quern_convert_options, reporter);
+QUERN_ENDS_WITH(quern_tokenizer_options, chat_template);
+QUERN_ENDS_WITH(quern_tokenizer_info, has_chat_template);
+QUERN_ENDS_WITH(quern_token_event, length);
 QUERN_ENDS_WITH(quern_model_options, device);
 QUERN_ENDS_WITH(quern_model_info, weight_bytes);
 QUERN_ENDS_WITH(quern_context_options, threads);
 QUERN_ENDS_WITH(quern_batch, logits_capacity);
-QUERN_ENDS_WITH(quern_generate_options, on_text);
+QUERN_ENDS_WITH(quern_generate_options, on_token);
 QUERN_ENDS_WITH(quern_generate_result, generation_seconds);
 
 static_assert(static_cast<int>(Code::internal) == QUERN_INTERNAL_ERROR);

@@ -26,9 +26,11 @@ GenerateOptions generate_options(const quern_generate_options& given) {
   for (const char* stop : required_array(given.stop_strings, given.stop_string_count, "stop_strings")) {
     options.stop_strings.emplace_back(required(stop, "stop_strings[i]"));
   }
-  if (given.on_text != nullptr) {
-    options.on_text = [user = given.user, on_text = given.on_text](const std::string& text) {
-      return on_text(user, text.c_str(), text.size()) != 0;
+  if (given.on_token != nullptr) {
+    options.on_token = [user = given.user, on_token = given.on_token](int32_t token,
+                                                                      const std::string& text) {
+      const quern_token_event event{sizeof event, token, text.c_str(), text.size()};
+      return on_token(user, &event) != 0;
     };
   }
   return options;
@@ -62,6 +64,17 @@ quern_status quern_context_get_options(const quern_context* context, quern_conte
                   .sequences = settings.sequences,
                   .threads = settings.threads},
                  "options");
+  });
+}
+
+quern_status quern_context_get_tokens(const quern_context* context, int32_t sequence, int32_t** tokens,
+                                      size_t* count, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(tokens, "tokens");
+    auto& result_count = cleared(count, "count");
+    const auto held = required(context, "context")->context.tokens(sequence);
+    result = hand_over(held);
+    result_count = held.size();
   });
 }
 
@@ -104,7 +117,7 @@ quern_status quern_generate(quern_context* context, const quern_tokenizer* token
         required_array(prompt, count, "prompt"), generate_options(given), reporter_from(given.reporter));
     if (result == nullptr) return;
     write_struct(result,
-                 {.finish = static_cast<quern_finish>(outcome.finish),
+                 {.finish = static_cast<int32_t>(outcome.finish),
                   .reused_tokens = outcome.reused_tokens,
                   .generated_tokens = outcome.generated_tokens,
                   .prompt_seconds = outcome.prompt_seconds,

@@ -5,9 +5,10 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <type_traits>
 #include <variant>
+
+#include "base/json_string.h"
 
 namespace quern::api {
 namespace {
@@ -22,9 +23,7 @@ std::string joined(const Range& items, Spell spell) {
   return text;
 }
 
-std::string spelled(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string spelled(const std::string& text) { return json_string(text); }
 
 template <class Number>
   requires std::is_arithmetic_v<Number>

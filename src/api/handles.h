@@ -21,7 +21,8 @@ struct quern_source {
   bool is_folder = false;
   std::shared_ptr<const quern::TensorSource> stored;     // as the files have them
   std::shared_ptr<const quern::TensorSource> requested;  // after the name's :QUANT
-  // Set in place of those two for a folder that is of use only for its tokenizer.
+  // Set in place of `requested` for files that are no model to run. They may still have a tokenizer, and
+  // `stored` may list their tensors under their own names.
   std::optional<quern::Error> no_tensors;
 
   const std::shared_ptr<const quern::TensorSource>& tensors() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "formats/safetensors.h"
 #include "hub/hub.h"
 
 namespace quern::api {
@@ -20,15 +21,22 @@ bool has_file_ending(std::string_view name) {
   return std::ranges::any_of(endings, [&](const char* ending) { return name.ends_with(ending); });
 }
 
+// A folder goes by the name of its configuration or its weights too, but not by that of other weights in it.
 Path model_holding(const Path& path) {
-  const bool part_of_folder = path.extension() == ".safetensors" || path.filename() == "config.json" ||
-                              path.filename() == "model.safetensors.index.json";
   std::error_code ignored;
-  if (!part_of_folder || is_directory(path, ignored)) return path;
-  return path.has_parent_path() ? path.parent_path() : ".";
+  if (is_directory(path, ignored)) return path;
+  Path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (path.filename() == "config.json") return folder;
+  if (path.extension() != ".safetensors" && path.filename() != "model.safetensors.index.json") return path;
+  return is_one_of(path, safetensors_files(folder)) ? folder : path;
 }
 
 }  // namespace
+
+bool is_one_of(const Path& file, std::span<const Path> others) {
+  std::error_code ignored;
+  return std::ranges::any_of(others, [&](const Path& other) { return equivalent(file, other, ignored); });
+}
 
 const Mix& mix_named(std::string_view name) {
   const Mix* mix = find_mix(name);
@@ -37,7 +45,7 @@ const Mix& mix_named(std::string_view name) {
   return *mix;
 }
 
-ModelLocation locate_model(std::string_view name, const Reporter& reporter) {
+ModelLocation locate_model(std::string_view name, bool needs_weights, const Reporter& reporter) {
   const Path whole = path_from_utf8(name);
   if (is_on_disk(whole)) return {model_holding(whole)};
   if (const size_t colon = name.rfind(':');
@@ -56,7 +64,8 @@ ModelLocation locate_model(std::string_view name, const Reporter& reporter) {
          "folder or a hub name, owner/name[:QUANT]",
          name);
   }
-  const HubModel fetched = fetch_model(*hub_name, HubSettings::from_environment(), reporter);
+  const HubModel fetched = fetch_model(*hub_name, HubSettings::from_environment(), reporter,
+                                       {.weights = needs_weights, .check_quant = mix_named});
   return {fetched.path, fetched.quantise_to.empty() ? nullptr : &mix_named(fetched.quantise_to)};
 }
 

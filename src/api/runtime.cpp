@@ -1,7 +1,6 @@
 #include "api/boundary.h"
 #include "api/describe.h"
 #include "api/handles.h"
-#include "base/numbers.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -14,8 +13,7 @@ quern_status quern_runtime_create(const quern_runtime_options* options, quern_ru
     RuntimeOptions settings = RuntimeOptions::from_environment();
     if (given.backend_path != nullptr) settings.backend_path = split_search_path(given.backend_path);
     if (given.cpu_variant != nullptr) settings.cpu_variant = given.cpu_variant;
-    // C lets an enum hold any int, and C++ does not.
-    const auto repack = load_unaligned<int>(&given.cpu_repack);
+    const int32_t repack = given.cpu_repack;
     if (repack < QUERN_DEFAULT || repack > QUERN_OFF) {
       fail(Code::invalid_argument, "cpu_repack is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF", repack);
     }
@@ -31,4 +29,10 @@ quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, q
     auto& result = cleared(json, "json");
     result = hand_over(describe(required(runtime, "runtime")->registry));
   });
+}
+
+quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,
+                                        quern_error** error) {
+  return guarded(error,
+                 [&] { required(runtime, "runtime")->registry.open(device == nullptr ? "" : device); });
 }

@@ -8,7 +8,9 @@
 #include "convert/quantised_source.h"
 #include "formats/gguf.h"
 #include "formats/gguf_writer.h"
+#include "formats/safetensors.h"
 #include "import/import.h"
+#include "models/language_model.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -23,13 +25,12 @@ bool has_tokenizer_file(const Path& folder) {
 // A folder's tensors, with the metadata that a GGUF file has for its tokenizer.
 class WithVocabulary final : public TensorSource {
  public:
-  WithVocabulary(std::shared_ptr<const TensorSource> source, const Vocabulary& vocabulary,
-                 const Reporter& reporter)
+  WithVocabulary(std::shared_ptr<const TensorSource> source, Vocabulary vocabulary, const Reporter& reporter)
       : source_(std::move(source)), metadata_(source_->metadata()) {
     const auto all = source_->tensors();
     const auto embedding = std::ranges::find(all, "token_embd.weight", &TensorInfo::name);
     const int64_t rows = embedding == all.end() ? std::ssize(vocabulary.tokens) : embedding->rows();
-    write_vocabulary(vocabulary, rows, metadata_, reporter);
+    write_vocabulary(std::move(vocabulary), rows, metadata_, reporter);
   }
 
   const Metadata& metadata() const override { return metadata_; }
@@ -43,19 +44,60 @@ class WithVocabulary final : public TensorSource {
   Metadata metadata_;
 };
 
-quern_source open_source(const ModelLocation& location, const Reporter& reporter) {
+void open_folder(quern_source& source) {
+  try {
+    source.stored = import_folder(source.path);
+  } catch (const Error& failure) {
+    if (failure.code() != Code::not_found && failure.code() != Code::unsupported) throw;
+    source.no_tensors = failure;
+    try {
+      source.stored = open_safetensors(source.path);
+    } catch (const Error&) {
+      if (!has_tokenizer_file(source.path)) throw Error(failure);
+    }
+  }
+}
+
+// Quantising follows an architecture's rules, and a file that is written should run.
+void check_unless_vocabulary(const quern_source& source) {
+  if (source.is_folder || !source.stored->tensors().empty()) build_language_model(*source.stored);
+}
+
+quern_source open_source(const ModelLocation& location, bool needs_weights, const Reporter& reporter) {
   std::error_code ignored;
   quern_source source{location.path, is_directory(location.path, ignored)};
-  try {
-    source.stored = source.is_folder ? import_folder(source.path) : open_gguf(source.path);
-  } catch (const Error& failure) {
-    const bool lacks_model = failure.code() == Code::not_found || failure.code() == Code::unsupported;
-    if (!lacks_model || !has_tokenizer_file(source.path)) throw;
-    source.no_tensors = failure;
-    return source;
+  if (source.is_folder && !needs_weights) {
+    source.no_tensors =
+        Error(Code::invalid_argument, "the source has no weights: open it without QUERN_TOKENIZER_ONLY");
+  } else if (source.is_folder) {
+    open_folder(source);
+  } else if (source.path.extension() == ".safetensors") {
+    source.stored = open_safetensors(source.path);
+    source.no_tensors = Error(
+        Code::unsupported,
+        fmt::format(
+            "{} is neither its folder's model.safetensors nor a shard in use: put it, as model.safetensors, "
+            "into a folder with the model's config.json and tokenizer",
+            to_utf8(source.path)));
+  } else {
+    source.stored = open_gguf(source.path);
   }
-  source.requested = location.mix ? quantised(source.stored, *location.mix, reporter) : source.stored;
+  if (source.no_tensors) return source;
+  source.requested = source.stored;
+  if (location.mix != nullptr && needs_weights) {
+    check_unless_vocabulary(source);
+    source.requested = quantised(source.stored, *location.mix, reporter);
+  }
   return source;
+}
+
+std::vector<Path> files_of(const quern_source& source) {
+  if (!source.is_folder) return gguf_files(source.path);
+  std::vector<Path> files = safetensors_files(source.path);
+  for (const Path& file : std::filesystem::directory_iterator(source.path)) {
+    if (file.extension() == ".json" || file.extension() == ".jinja") files.push_back(file);
+  }
+  return files;
 }
 
 }  // namespace
@@ -64,17 +106,28 @@ quern_status quern_source_open(const char* name, const quern_source_options* opt
                                quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(source, "source");
-    const Reporter reporter = reporter_from(read_struct(options, "options").reporter);
-    result = new quern_source(open_source(locate_model(required(name, "name"), reporter), reporter));
+    const auto given = read_struct(options, "options");
+    const Reporter reporter = reporter_from(given.reporter);
+    check_flags(given.flags, QUERN_TOKENIZER_ONLY);
+    const bool needs_weights = (given.flags & QUERN_TOKENIZER_ONLY) == 0;
+    const Mix* type = given.type != nullptr ? &mix_named(given.type) : nullptr;  // before any download
+    ModelLocation location = locate_model(required(name, "name"), needs_weights, reporter);
+    if (type != nullptr) location.mix = type;
+    result = new quern_source(open_source(location, needs_weights, reporter));
   });
 }
 
 void quern_source_free(quern_source* source) { delete source; }
 
+quern_status quern_source_check(const quern_source* source, quern_error** error) {
+  return guarded(error, [&] { build_language_model(*required(source, "source")->tensors()); });
+}
+
 quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(json, "json");
-    result = hand_over(describe(*required(source, "source")->tensors()));
+    const bool as_stored = required(source, "source")->no_tensors && source->stored;
+    result = hand_over(describe(as_stored ? *source->stored : *source->tensors()));
   });
 }
 
@@ -87,8 +140,11 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
     const int threads = resolve_thread_count(given.threads);
 
     auto output = required(source, "source")->tensors();
-    // From the stored values, so that a name with :QUANT is not rounded twice.
-    if (given.type != nullptr) output = quantised(source->stored, mix_named(given.type), reporter);
+    if (is_one_of(target, files_of(*source))) {
+      fail(Code::invalid_argument,
+           "{} is one of the model's own files, which would be lost: name another output", path);
+    }
+    check_unless_vocabulary(*source);
     if (source->is_folder && has_tokenizer_file(source->path)) {
       output = std::make_shared<WithVocabulary>(output, vocabulary_from_folder(source->path), reporter);
     } else if (source->is_folder) {

@@ -2,6 +2,7 @@
 #include "api/handles.h"
 #include "chat/chat_template.h"
 #include "text/detokenizer.h"
+#include "text/spelling.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -10,21 +11,23 @@ namespace {
 
 Vocabulary vocabulary_of(const quern_source& source, const Reporter& reporter) {
   if (source.is_folder) return vocabulary_from_folder(source.path);
-  if (!has_vocabulary(source.stored->metadata())) {
+  const Metadata& metadata = source.tensors()->metadata();
+  if (!has_vocabulary(metadata)) {
     fail(Code::not_found, "{} holds no tokenizer, so it takes token ids but no text", to_utf8(source.path));
   }
-  return vocabulary_from_gguf(source.stored->metadata(), reporter);
+  return vocabulary_from_gguf(metadata, reporter);
 }
 
 // The template is parsed here and not on loading, so that a broken one spoils nothing but chat.
-std::vector<int32_t> chat_prompt(const Tokenizer& tokenizer, std::string_view request) {
+std::vector<int32_t> chat_prompt(const Tokenizer& tokenizer, std::string_view request, bool opens_reply) {
   const Vocabulary& vocabulary = tokenizer.vocabulary();
   if (vocabulary.chat_template.empty()) {
     fail(Code::not_found, "the model has no chat template: give it plain text to continue");
   }
   const auto spelling = [&](std::optional<int32_t> id) { return id ? vocabulary.tokens[*id] : ""; };
-  const ChatTemplate chat(vocabulary.chat_template, spelling(vocabulary.bos), spelling(vocabulary.eos));
-  std::vector<int32_t> tokens = tokenizer.encode(chat.render(request, true), false);
+  const ChatTemplate chat(vocabulary.chat_template, spelling(vocabulary.bos), spelling(vocabulary.eos),
+                          vocabulary.tool_template);
+  std::vector<int32_t> tokens = tokenizer.encode(chat.render(request, opens_reply), false);
   // Some templates write the start token and others leave it to the tokenizer. An end token is never wanted.
   if (vocabulary.add_bos && vocabulary.bos && (tokens.empty() || tokens.front() != *vocabulary.bos)) {
     tokens.insert(tokens.begin(), *vocabulary.bos);
@@ -34,16 +37,35 @@ std::vector<int32_t> chat_prompt(const Tokenizer& tokenizer, std::string_view re
 
 }  // namespace
 
-quern_status quern_tokenizer_load(const quern_source* source, const quern_reporter* reporter,
+quern_status quern_tokenizer_load(const quern_source* source, const quern_tokenizer_options* options,
                                   quern_tokenizer** tokenizer, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(tokenizer, "tokenizer");
-    result =
-        new quern_tokenizer{Tokenizer(vocabulary_of(*required(source, "source"), reporter_from(reporter)))};
+    const auto given = read_struct(options, "options");
+    Vocabulary vocabulary = vocabulary_of(*required(source, "source"), reporter_from(given.reporter));
+    if (given.chat_template != nullptr) {
+      vocabulary.chat_template = replace_all(given.chat_template, "\r\n", "\n");
+      vocabulary.tool_template.clear();
+    }
+    result = new quern_tokenizer{Tokenizer(std::move(vocabulary))};
   });
 }
 
 void quern_tokenizer_free(quern_tokenizer* tokenizer) { delete tokenizer; }
+
+quern_status quern_tokenizer_get_info(const quern_tokenizer* tokenizer, quern_tokenizer_info* info,
+                                      quern_error** error) {
+  return guarded(error, [&] {
+    const Vocabulary& vocabulary = required(tokenizer, "tokenizer")->tokenizer.vocabulary();
+    write_struct(info,
+                 {.vocabulary_size = std::ssize(vocabulary.tokens),
+                  .bos_token = vocabulary.bos.value_or(-1),
+                  .eos_token = vocabulary.eos.value_or(-1),
+                  .adds_bos = vocabulary.add_bos ? 1 : 0,
+                  .has_chat_template = vocabulary.chat_template.empty() ? 0 : 1},
+                 "info");
+  });
+}
 
 quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length, uint32_t flags,
                             int32_t** tokens, size_t* count, quern_error** error) {
@@ -61,24 +83,28 @@ quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, 
   });
 }
 
-quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json, int32_t** tokens,
-                                 size_t* count, quern_error** error) {
+quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json, uint32_t flags,
+                                 int32_t** tokens, size_t* count, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(tokens, "tokens");
     auto& result_count = cleared(count, "count");
-    const auto ids = chat_prompt(required(tokenizer, "tokenizer")->tokenizer, required(json, "json"));
+    check_flags(flags, QUERN_NO_GENERATION_PROMPT);
+    const auto ids = chat_prompt(required(tokenizer, "tokenizer")->tokenizer, required(json, "json"),
+                                 (flags & QUERN_NO_GENERATION_PROMPT) == 0);
     result = hand_over(ids);
     result_count = ids.size();
   });
 }
 
 quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* tokens, size_t count,
-                              char** text, size_t* length, quern_error** error) {
+                              uint32_t flags, char** text, size_t* length, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(text, "text");
     auto& result_length = cleared(length, "length");
     const Tokenizer& tables = required(tokenizer, "tokenizer")->tokenizer;
-    Detokenizer detokenizer(tables, {.strip_dummy_prefix = true});
+    check_flags(flags, QUERN_KEEP_LEADING_SPACE | QUERN_SKIP_CONTROL);
+    Detokenizer detokenizer(tables, {.skip_control = (flags & QUERN_SKIP_CONTROL) != 0,
+                                     .strip_dummy_prefix = (flags & QUERN_KEEP_LEADING_SPACE) == 0});
     std::string whole;
     for (const int32_t token : required_array(tokens, count, "tokens")) {
       if (token < 0 || token >= tables.size()) {

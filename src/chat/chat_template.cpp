@@ -6,24 +6,28 @@
 
 namespace quern {
 
-ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token)
+ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token,
+                           std::string tool_source)
     : template_(std::make_shared<jinja::Template>(source)),
       bos_token_(std::move(bos_token)),
-      eos_token_(std::move(eos_token)) {}
+      eos_token_(std::move(eos_token)),
+      tool_source_(std::move(tool_source)) {}
 
 MarkedText ChatTemplate::render(std::string_view request_json, bool add_generation_prompt) const {
   ChatRequest request = read_chat_request(request_json);
   request.variables.set("bos_token", jinja::Value::string(bos_token_));
   request.variables.set("eos_token", jinja::Value::string(eos_token_));
   request.variables.set("add_generation_prompt", jinja::Value::boolean(add_generation_prompt));
+  const bool for_tools = !tool_source_.empty() && !request.variables.find("tools")->is(jinja::Kind::none);
+  const auto chosen = for_tools ? std::make_shared<const jinja::Template>(tool_source_) : template_;
   try {
-    return template_->render(request.variables);
+    return chosen->render(request.variables);
   } catch (const Error& error) {
     // Most templates want tool arguments as an object, but a few add them to a string, and only trying tells.
     if (error.code() != Code::bad_file || !request.messages_with_string_arguments) throw;
     request.variables.set("messages", *request.messages_with_string_arguments);
     try {
-      return template_->render(request.variables);
+      return chosen->render(request.variables);
     } catch (const Error&) {
       throw error;
     }

@@ -17,7 +17,9 @@ class Template;
 class ChatTemplate {
  public:
   // A template that does not parse is Code::bad_file. Pass an empty string for a token that the model lacks.
-  ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token);
+  // `tool_source`, if not empty, serves the requests that have tools, and is parsed only for them.
+  ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token,
+               std::string tool_source = {});
 
   // `request_json` is an array of OpenAI-style messages, or an object with "messages", optional "tools" and
   // any other variables for the template. All its text comes back marked as literal, but for the usual role
@@ -31,6 +33,7 @@ class ChatTemplate {
   std::shared_ptr<const jinja::Template> template_;
   std::string bos_token_;
   std::string eos_token_;
+  std::string tool_source_;
 };
 
 }  // namespace quern

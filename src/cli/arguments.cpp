@@ -8,6 +8,8 @@
 #include <charconv>
 #include <limits>
 
+#include "base/ascii.h"
+#include "base/resources.h"
 #include "cli/commands.h"
 
 namespace quern::cli {
@@ -16,7 +18,6 @@ namespace {
 using CLI::App;
 using CLI::Option;
 
-constexpr int32_t most_threads = 1024;
 constexpr int32_t most_tokens = 1 << 30;
 
 template <class T>
@@ -89,11 +90,14 @@ void add_threads(App& app, Arguments& to) {
 }
 
 void add_engine(App& app, Arguments& to, const char* context_help) {
-  add_text(app, "--device", to.device, "NAME", "One of those that `quern devices` lists [the best]");
+  add_text(app, "--device", to.device, "NAME",
+           "One of those that `quern devices` lists; also spelled -dev [the best]");
   add_number(app, "--gpu-layers,--n-gpu-layers", to.gpu_layers, -1, most_tokens,
              "Also spelled -ngl. No effect without a GPU device");
   add_number(app, "-c,--ctx-size", to.context_tokens, 0, most_tokens, context_help);
   add_number(app, "-b,--batch-size", to.batch_tokens, 1, most_tokens, "The most tokens in one step [512]");
+  add_number(app, "--ubatch-size", to.micro_batch_tokens, 1, most_tokens,
+             "The same, also spelled -ub; the smaller counts");
 }
 
 void add_input(App& app, Arguments& to) {
@@ -124,14 +128,19 @@ void declare_run(App& app, Arguments& to) {
   add_input(app, to);
   add_number(app, "-n,--n-predict", to.max_tokens, -2, most_tokens,
              "The most tokens in a reply [-1: no limit]");
-  Option* raw = app.add_flag("--raw", to.raw, "Continue the text itself, with no chat template");
-  add_text(app, "--system,--system-prompt", to.system, "TEXT", "The chat's system message")->excludes(raw);
+  Option* raw =
+      app.add_flag("--raw", to.raw, "Continue the text, with no chat template; also spelled -no-cnv");
+  add_text(app, "--system,--system-prompt", to.system, "TEXT", "The chat's system message; also spelled -sys")
+      ->excludes(raw);
+  add_text(app, "--chat-template-file", to.chat_template_file, "FILE",
+           "A Jinja template, in place of the model's")
+      ->excludes(raw);
   const auto store_stops = [&to](const CLI::results_t& values) {
     if (std::ranges::count(values, "") > 0) throw UsageError("--stop takes a string that is not empty");
     to.stop_strings = values;
     return true;
   };
-  app.add_option("--stop", store_stops, "End the reply before this; may be repeated")
+  app.add_option("-r,--stop", store_stops, "End the reply before this; may be repeated")
       ->type_name("TEXT")
       ->take_all();
   add_engine(app, to, "The context's size in tokens [as trained, up to 8192]");
@@ -216,12 +225,24 @@ constexpr Command commands[] = {
     {"convert", "Write a model as a GGUF file, quantised or not", declare_convert, convert_command},
 };
 
-// llama.cpp has long names with one dash, which CLI11 would read as several letters.
+// llama.cpp has long names with one dash, which CLI11 would read as a letter and its value.
+std::string with_two_dashes(const std::string& word, const App& app) {
+  constexpr std::pair<std::string_view, const char*> aliases[] = {
+      {"-hf", "--hf-repo"}, {"-ngl", "--gpu-layers"}, {"-sys", "--system"},
+      {"-no-cnv", "--raw"}, {"-dev", "--device"},     {"-ub", "--ubatch-size"}};
+  for (const auto& [alias, name] : aliases) {
+    if (word == alias && app.get_option_no_throw(name) != nullptr) return name;
+  }
+  throw UsageError(fmt::format("there is no option {}", word));
+}
+
 void respell(std::vector<std::string>& words, const App& app) {
+  const auto is_letter = [](char c) { return is_ascii_word(c) && !is_ascii_digit(c); };
   for (size_t index = 0; index < words.size() && words[index] != "--"; ++index) {
     std::string& word = words[index];
-    if (word == "-hf") word = "--hf-repo";
-    if (word == "-ngl") word = "--gpu-layers";
+    if (word.size() > 2 && word[0] == '-' && is_letter(word[1]) && is_letter(word[2])) {
+      word = with_two_dashes(word, app);
+    }
     const Option* option = word.starts_with('-') ? app.get_option_no_throw(word) : nullptr;
     if (option != nullptr && option->get_items_expected_min() > 0) ++index;  // its value is left alone
   }
@@ -246,9 +267,9 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
   App app(command.summary, fmt::format("quern {}", command.name));
   app.formatter(std::make_shared<HelpFormatter>());
   command.declare(app, arguments);
-  respell(words, app);
-  std::ranges::reverse(words);
   try {
+    respell(words, app);
+    std::ranges::reverse(words);
     app.parse(words);
     if (app.get_option_no_throw("MODEL") != nullptr && arguments.model.empty()) {
       throw UsageError("name a model: a GGUF file, a Hugging Face folder or a hub name");
@@ -260,6 +281,9 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
     throw UsageError(fmt::format("{}\nSee `quern {} --help`.", error.what(), command.name));
   }
   arguments.threads = std::max(arguments.threads, 0);
+  if (const int32_t micro = arguments.micro_batch_tokens; micro > 0) {
+    arguments.batch_tokens = arguments.batch_tokens > 0 ? std::min(arguments.batch_tokens, micro) : micro;
+  }
   return arguments;
 }
 

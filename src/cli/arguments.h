@@ -50,6 +50,7 @@ struct Arguments {
   int32_t threads = 0;
   int32_t context_tokens = 0;
   int32_t batch_tokens = 0;
+  int32_t micro_batch_tokens = 0;  // only lowers batch_tokens
 
   std::optional<std::string> prompt;
   std::optional<std::string> file;
@@ -60,6 +61,7 @@ struct Arguments {
   int64_t max_tokens = -1;
   bool raw = false;
   std::optional<std::string> system;
+  std::optional<std::string> chat_template_file;
   std::vector<std::string> stop_strings;
   SamplerArguments sampler;
 

@@ -105,7 +105,7 @@ void bench_command(const Arguments& arguments, Console& console) {
 
   Arguments loading = arguments;
   loading.threads = std::ranges::max(plan.threads);
-  const Model model = load_model(open_source(arguments, console), loading, console);
+  const Model model = load_model(check_model(arguments, console), loading, console);
   BenchReport report(format, arguments.model, info_of(model), console);
   for (const int32_t threads : plan.threads) {
     for (const int32_t depth : plan.depths) {

@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "base/file.h"
+#include "base/json_string.h"
 #include "cli/arguments.h"
-#include "cli/json.h"
 
 namespace quern::cli {
 namespace {
@@ -75,7 +75,9 @@ void BenchReport::add_to_table(const BenchTest& test) {
 }
 
 void BenchReport::add(const BenchTest& test) {
-  const auto text = format_ == BenchFormat::json ? json_string : csv_string;
+  const auto text = [&](const std::string& value) {
+    return format_ == BenchFormat::json ? json_string(value) : csv_string(value);
+  };
   const auto number = [](auto value) { return fmt::format("{}", value); };
   const std::pair<const char*, std::string> fields[] = {
       {"version", text(quern_version())},

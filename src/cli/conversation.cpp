@@ -1,19 +1,22 @@
 #include "cli/conversation.h"
 
-#include "cli/json.h"
+#include "base/json_string.h"
 
 namespace quern::cli {
 
 Conversation::Conversation(const Tokenizer& tokenizer, const Arguments& arguments, Console& console)
-    : tokenizer_(tokenizer), system_(arguments.system), is_chat_(!arguments.raw) {
+    : tokenizer_(tokenizer),
+      system_(arguments.system),
+      is_chat_(!arguments.raw && info_of(tokenizer).has_chat_template != 0) {
+  if (!is_chat_ && !arguments.raw) {
+    console.note("note: the model has no chat template, so it continues the text{}",
+                 system_ ? ", with the system message as its first paragraph" : "");
+  }
   try {
     if (is_chat_) chat_prompt_for("Hello");
   } catch (const Error& error) {
-    if (error.code() == Code::bad_file) fail(error.code(), "{}; --raw skips the template", error.what());
-    if (error.code() != Code::not_found) throw;
-    is_chat_ = false;
-    console.note("note: the model has no chat template, so it continues the text{}",
-                 system_ ? ", with the system message as its first paragraph" : "");
+    if (error.code() != Code::bad_file) throw;
+    fail(error.code(), "{}; --raw skips the template, and --chat-template-file gives another", error.what());
   }
 }
 
@@ -37,7 +40,7 @@ Tokens Conversation::chat_prompt_for(const std::string& message) const {
 
   int32_t* tokens = nullptr;
   size_t count = 0;
-  call(quern_tokenize_chat, tokenizer_.get(), ('[' + messages + ']').c_str(), &tokens, &count);
+  call(quern_tokenize_chat, tokenizer_.get(), ('[' + messages + ']').c_str(), 0, &tokens, &count);
   const Returned<int32_t> owner(tokens);
   return {tokens, tokens + count};
 }

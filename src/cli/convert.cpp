@@ -5,12 +5,9 @@
 namespace quern::cli {
 
 void convert_command(const Arguments& arguments, Console& console) {
-  const Source source = open_source(arguments, console);
-  const quern_convert_options options{.size = sizeof options,
-                                      .reporter = console.reporter(),
-                                      .threads = arguments.threads,
-                                      .type = arguments.type ? arguments.type->c_str() : nullptr};
+  const quern_convert_options options{sizeof options, arguments.threads, console.reporter()};
   try {
+    const Source source = open_source(arguments, console);
     call(quern_source_convert, source.get(), arguments.output.c_str(), &options);
   } catch (const Error& error) {
     if (error.code() == Code::invalid_argument) throw UsageError(error.what());  // only it knows the types

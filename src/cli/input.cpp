@@ -121,15 +121,20 @@ bool has_input(const Arguments& arguments) {
   return arguments.prompt || arguments.file || !is_terminal(Stream::input);
 }
 
+std::string read_text_file(const std::string& path, Console& console) {
+  InputFile file(path);
+  std::string text = as_utf8(read_all(file), file.name(), console);
+  warn_unless_text(text, file.name(), console);
+  return text;
+}
+
 std::string read_input(const Arguments& arguments, LastLineBreak last_line_break, Console& console) {
   if (!has_input(arguments)) throw UsageError("give the text with -p TEXT or -f FILE, or pipe it in");
   if (arguments.prompt) {
     warn_unless_text(*arguments.prompt, "the prompt", console);
     return *arguments.prompt;
   }
-  InputFile file(arguments.file.value_or("-"));
-  std::string text = as_utf8(read_all(file), file.name(), console);
-  warn_unless_text(text, file.name(), console);
+  std::string text = read_text_file(arguments.file.value_or("-"), console);
   if (last_line_break == LastLineBreak::drop && text.ends_with('\n')) {
     text.resize(text.size() - (text.ends_with("\r\n") ? 2 : 1));
   }

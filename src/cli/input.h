@@ -19,5 +19,7 @@ bool has_input(const Arguments& arguments);
 // As UTF-8 with no byte-order mark, whichever form of Unicode it was saved in. Bytes that are not text come
 // with a warning, and the tokenizer reads them as U+FFFD.
 std::string read_input(const Arguments& arguments, LastLineBreak last_line_break, Console& console);
+// Likewise, the whole of any file.
+std::string read_text_file(const std::string& path, Console& console);
 
 }  // namespace quern::cli

@@ -13,13 +13,23 @@ Runtime create_runtime(Console& console) {
   return make<Runtime>(quern_runtime_create, &options);
 }
 
-Source open_source(const Arguments& arguments, Console& console) {
-  const quern_source_options options{sizeof options, console.reporter()};
+Source open_source(const Arguments& arguments, Console& console, uint32_t flags) {
+  const quern_source_options options{sizeof options, console.reporter(), flags,
+                                     arguments.type ? arguments.type->c_str() : nullptr};
   return make<Source>(quern_source_open, arguments.model.c_str(), &options);
 }
 
-Tokenizer load_tokenizer(const Source& source, Console& console) {
-  return make<Tokenizer>(quern_tokenizer_load, source.get(), console.reporter());
+Tokenizer load_tokenizer(const Source& source, Console& console,
+                         const std::optional<std::string>& chat_template) {
+  const quern_tokenizer_options options{sizeof options, console.reporter(),
+                                        chat_template ? chat_template->c_str() : nullptr};
+  return make<Tokenizer>(quern_tokenizer_load, source.get(), &options);
+}
+
+quern_tokenizer_info info_of(const Tokenizer& tokenizer) {
+  quern_tokenizer_info info{sizeof info};
+  call(quern_tokenizer_get_info, tokenizer.get(), &info);
+  return info;
 }
 
 Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags) {
@@ -31,13 +41,21 @@ Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flag
   return {tokens, tokens + count};
 }
 
-Model load_model(Source source, const Arguments& arguments, Console& console) {
+CheckedModel check_model(const Arguments& arguments, Console& console) {
+  Runtime runtime = create_runtime(console);
+  call(quern_runtime_check_device, runtime.get(), arguments.device.c_str());
+  Source source = open_source(arguments, console);
+  call(quern_source_check, source.get());
+  return {std::move(runtime), std::move(source)};
+}
+
+Model load_model(CheckedModel checked, const Arguments& arguments, Console& console) {
   const quern_model_options options{.size = sizeof options,
                                     .reporter = console.reporter(),
                                     .threads = arguments.threads,
                                     .device = arguments.device.c_str()};
-  auto model = make<Model>(quern_model_load, create_runtime(console).get(), source.get(), &options);
-  source.reset();
+  auto model = make<Model>(quern_model_load, checked.runtime.get(), checked.source.get(), &options);
+  checked.source.reset();
   const quern_model_info info = info_of(model);
   const std::string_view variant = info.device_variant;
   console.note("device: {} ({}{}{})", info.device, info.device_description, variant.empty() ? "" : ", ",

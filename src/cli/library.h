@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -49,12 +50,22 @@ Handle make(Function function, Args... args) {
 }
 
 Runtime create_runtime(Console& console);
-Source open_source(const Arguments& arguments, Console& console);
-Tokenizer load_tokenizer(const Source& source, Console& console);
+Source open_source(const Arguments& arguments, Console& console, uint32_t flags = 0);
+Tokenizer load_tokenizer(const Source& source, Console& console,
+                         const std::optional<std::string>& chat_template = {});
+quern_tokenizer_info info_of(const Tokenizer& tokenizer);
 Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags);
 
+// A model that should load, with its weights not read yet.
+struct CheckedModel {
+  Runtime runtime;
+  Source source;
+};
+
+// Checks the device before any download, and the model before its tokenizer can fail for a lesser reason.
+CheckedModel check_model(const Arguments& arguments, Console& console);
 // Frees the source, whose metadata is no longer needed, and says which device is in use.
-Model load_model(Source source, const Arguments& arguments, Console& console);
+Model load_model(CheckedModel checked, const Arguments& arguments, Console& console);
 quern_model_info info_of(const Model& model);
 
 // What the command line asks for.

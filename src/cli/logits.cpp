@@ -28,11 +28,11 @@ void logits_command(const Arguments& arguments, Console& console) {
     throw UsageError("give the ids with --tokens 1,2,3, or a text with -p or -f");
   }
   AtomicFile file(path_from_utf8(arguments.output));
-  Source source = open_source(arguments, console);
+  CheckedModel checked = check_model(arguments, console);
   Tokens tokens = arguments.tokens;
   if (tokens.empty()) {
-    tokens = tokenize(load_tokenizer(source, console), read_input(arguments, LastLineBreak::drop, console),
-                      QUERN_ADD_SPECIAL);
+    tokens = tokenize(load_tokenizer(checked.source, console),
+                      read_input(arguments, LastLineBreak::drop, console), QUERN_ADD_SPECIAL);
   }
   if (tokens.empty()) fail(Code::invalid_argument, "the text has no tokens: give some");
 
@@ -42,7 +42,7 @@ void logits_command(const Arguments& arguments, Console& console) {
     fail(Code::context_full, "there are {} tokens but the context holds {}: raise -c", tokens.size(),
          options.context_tokens);
   }
-  const Model model = load_model(std::move(source), arguments, console);
+  const Model model = load_model(std::move(checked), arguments, console);
   const Context context = create_context(model, options);
   const auto columns = static_cast<size_t>(info_of(model).vocabulary_size);
   const auto step = static_cast<size_t>(options_of(context).batch_tokens);

@@ -2,7 +2,6 @@
 // apart, and only each chunk's second half, which has some context, is scored.
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "cli/commands.h"
 #include "cli/input.h"
@@ -45,14 +44,6 @@ double negative_log_likelihood(std::span<const float> logits, int32_t token) {
   return result;
 }
 
-// The token that the model wants before a text, if any.
-std::optional<int32_t> start_token(const Tokenizer& tokenizer) {
-  const Tokens framed = tokenize(tokenizer, "a", QUERN_ADD_SPECIAL);
-  const Tokens plain = tokenize(tokenizer, "a", 0);
-  if (framed.empty() || plain.empty() || framed.front() == plain.front()) return std::nullopt;
-  return framed.front();
-}
-
 void score_chunk(const Context& context, std::span<const int32_t> chunk, size_t vocabulary_size,
                  Moments& moments) {
   const auto step = static_cast<size_t>(options_of(context).batch_tokens);
@@ -81,9 +72,9 @@ void perplexity_command(const Arguments& arguments, Console& console) {
   if (arguments.chunks == 0) throw UsageError("--chunks takes a count of at least 1, or -1 for all");
 
   const std::string text = read_input(arguments, LastLineBreak::drop, console);
-  Source source = open_source(arguments, console);
-  const Tokenizer tokenizer = load_tokenizer(source, console);
-  const std::optional<int32_t> start = start_token(tokenizer);
+  CheckedModel checked = check_model(arguments, console);
+  const Tokenizer tokenizer = load_tokenizer(checked.source, console);
+  const quern_tokenizer_info vocabulary = info_of(tokenizer);
   Tokens tokens = tokenize(tokenizer, text, QUERN_ADD_SPECIAL | QUERN_LITERAL);
   size_t chunks = tokens.size() / chunk_size;
   if (chunks == 0) {
@@ -92,13 +83,13 @@ void perplexity_command(const Arguments& arguments, Console& console) {
   }
   if (arguments.chunks > 0) chunks = std::min<size_t>(chunks, arguments.chunks);
 
-  const Model model = load_model(std::move(source), arguments, console);
+  const Model model = load_model(std::move(checked), arguments, console);
   const Context context = create_context(model, options);
   Moments moments;
   for (size_t index = 0; index < chunks; ++index) {
     console.progress("scoring", index, chunks);
     const auto chunk = std::span(tokens).subspan(index * chunk_size, chunk_size);
-    if (start) chunk.front() = *start;
+    if (vocabulary.adds_bos != 0) chunk.front() = vocabulary.bos_token;
     score_chunk(context, chunk, static_cast<size_t>(info_of(model).vocabulary_size), moments);
   }
 

@@ -45,8 +45,8 @@ class Speaker {
     options_.stop_strings = stops_.data();
     options_.stop_string_count = stops_.size();
     options_.user = this;
-    options_.on_text = [](void* self, const char* text, size_t length) {
-      return static_cast<Speaker*>(self)->show({text, length}) ? 1 : 0;
+    options_.on_token = [](void* self, const quern_token_event* event) {
+      return static_cast<Speaker*>(self)->show({event->text, event->length}) ? 1 : 0;
     };
     if (options_.temperature > 0) console.note("seed: {}", options_.seed);
   }
@@ -106,13 +106,13 @@ class Speaker {
   std::exception_ptr failure_;
 };
 
-// Empty at the end of input. A line that ends in a backslash goes on.
+// Empty at the end of input. A line goes on if it ends in a backslash, or if more was pasted with it.
 std::optional<std::string> read_message(InputFile& keyboard, Console& console) {
   std::string message;
   console.prompt("\n> ");
   while (true) {
     const std::string line = keyboard.read_some();
-    if (line.empty()) return std::nullopt;
+    if (line.empty() && !message.ends_with('\n')) return std::nullopt;
     if (line.size() > longest_terminal_line) {
       fail(Code::invalid_argument, "a terminal cuts lines at {} bytes: give a longer message with -f",
            longest_terminal_line);
@@ -121,7 +121,7 @@ std::optional<std::string> read_message(InputFile& keyboard, Console& console) {
     if (message.ends_with("\\\n")) {
       message.erase(message.size() - 2, 1);
       console.prompt("  ");
-    } else if (message.ends_with('\n')) {
+    } else if (message.ends_with('\n') && (line.empty() || !keyboard.has_more_waiting())) {
       message.pop_back();
       return message;
     }
@@ -186,11 +186,14 @@ void run_command(const Arguments& arguments, Console& console) {
     throw UsageError("standard input is empty: give a prompt with -p or -f, or chat in a terminal");
   }
 
-  Source source = open_source(arguments, console);
-  const Tokenizer tokenizer = load_tokenizer(source, console);
+  std::optional<std::string> chat_template;
+  if (arguments.chat_template_file) chat_template = read_text_file(*arguments.chat_template_file, console);
+
+  CheckedModel checked = check_model(arguments, console);
+  const Tokenizer tokenizer = load_tokenizer(checked.source, console, chat_template);
   Conversation conversation(tokenizer, arguments, console);
   const Tokens prompt = message ? conversation.prompt_for(*message) : Tokens();
-  const Model model = load_model(std::move(source), arguments, console);
+  const Model model = load_model(std::move(checked), arguments, console);
   Speaker speaker(create_context(model, context_options(arguments, console)), tokenizer, arguments,
                   conversation.is_chat(), console);
   if (!message) return chat(speaker, conversation, console);

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <system_error>
 
@@ -17,14 +19,30 @@ namespace {
 
 std::atomic<bool> got_ctrl_c = false;
 std::atomic<bool> must_terminate = false;
+std::atomic<std::chrono::steady_clock::time_point> ctrl_c_time;
 
-void on_request(int signal) { (signal == SIGINT ? got_ctrl_c : must_terminate) = true; }
-
-void on_bus_error(int) {
-  constexpr std::string_view message =
-      "\nerror: a model's file was cut short or became unreadable while in use: run the command again\n";
+// No destructor runs, so a file being written stays under its temporary name.
+[[noreturn]] void leave_at_once(std::string_view message) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
   _exit(1);
+}
+
+void on_ctrl_c(int) {
+  // Programs such as timeout pass one signal on twice, sooner than a finger could.
+  constexpr std::chrono::milliseconds echo(50);
+  const auto now = std::chrono::steady_clock::now();
+  if (got_ctrl_c && now - ctrl_c_time.load() > echo)
+    leave_at_once("\nerror: cancelled at once by a second Ctrl-C\n");
+  if (got_ctrl_c) return;
+  ctrl_c_time = now;
+  got_ctrl_c = true;
+}
+
+void on_request(int) { must_terminate = true; }
+
+void on_bus_error(int) {
+  leave_at_once(
+      "\nerror: a model's file was cut short or became unreadable while in use: run the command again\n");
 }
 
 // Without SA_RESTART, so that a blocked call returns.
@@ -38,9 +56,9 @@ void handle(int signal, void (*handler)(int)) {
 }
 
 // Gives up after a moment, since a signal may come just before the wait, or to another thread.
-bool becomes_ready(int descriptor, short event) {
+bool becomes_ready(int descriptor, short event, int milliseconds = 100) {
   pollfd request{descriptor, event};
-  return poll(&request, 1, 100) > 0;
+  return poll(&request, 1, milliseconds) > 0;
 }
 
 // Returns 0, or the reason as an errno.
@@ -62,7 +80,8 @@ int write_all(int descriptor, std::string_view text) {
 }  // namespace
 
 void take_over_signals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGXCPU}) handle(signal, on_request);
+  handle(SIGINT, on_ctrl_c);
+  for (const int signal : {SIGTERM, SIGHUP, SIGXCPU}) handle(signal, on_request);
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
   handle(SIGBUS, on_bus_error);
   // The next file to be opened would take a closed stream's number, and get its output. Writes to this fail.
@@ -107,13 +126,29 @@ InputFile::~InputFile() {
 
 std::string InputFile::read_some() {
   std::string bytes(size_t{1} << 16, '\0');
-  while (true) {
+  while (!at_end_) {
     check_interruption();
     if (!becomes_ready(descriptor_, POLLIN)) continue;
     const ssize_t count = read(descriptor_, bytes.data(), bytes.size());
-    if (count >= 0) return bytes.substr(0, static_cast<size_t>(count));
-    if (errno != EINTR && errno != EAGAIN) fail_with(errno, "read", name_);
+    if (count > 0) return bytes.substr(0, static_cast<size_t>(count));
+    at_end_ = count == 0;
+    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_with(errno, "read", name_);
   }
+  return {};
+}
+
+bool InputFile::has_more_waiting() const {
+  if (becomes_ready(descriptor_, POLLIN, 20)) return true;
+  // An unfinished line shows only while line editing is off.
+  termios editing = {};
+  if (tcgetattr(descriptor_, &editing) != 0) return false;
+  termios direct = editing;
+  direct.c_lflag &= ~static_cast<tcflag_t>(ICANON);
+  int count = 0;
+  tcsetattr(descriptor_, TCSANOW, &direct);
+  ioctl(descriptor_, FIONREAD, &count);
+  tcsetattr(descriptor_, TCSANOW, &editing);
+  return count > 0;
 }
 
 }  // namespace quern::cli

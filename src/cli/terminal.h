@@ -7,7 +7,8 @@
 
 namespace quern::cli {
 
-// From here on, a signal that would have killed the program is an interruption or a failed call.
+// From here on, a signal that would have killed the program is an interruption or a failed call. A
+// second Ctrl-C, while the first is not yet dismissed, ends the program at once with status 1.
 void take_over_signals();
 
 bool interrupted();
@@ -39,10 +40,13 @@ class InputFile {
   const std::string& name() const { return name_; }
   // Waits for some bytes: from a terminal, one line. Empty at the end. An interruption ends the wait.
   std::string read_some();
+  // Whether a terminal already holds more, if only part of a line, as after pasting.
+  bool has_more_waiting() const;
 
  private:
   std::string name_;
   int descriptor_;
+  bool at_end_ = false;  // a terminal says so only once
 };
 
 }  // namespace quern::cli

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
+
 namespace quern {
 namespace {
 
@@ -26,10 +28,7 @@ constexpr std::array mixes = {
 }  // namespace
 
 const Mix* find_mix(std::string_view name) {
-  std::string upper(name);
-  for (char& letter : upper) {
-    if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
-  }
+  std::string upper = ascii_upper(name);
   if (upper == "Q4_K" || upper == "Q5_K") upper += "_M";
   const auto found = std::ranges::find(mixes, upper, &Mix::name);
   return found == mixes.end() ? nullptr : &*found;

@@ -90,4 +90,9 @@ std::shared_ptr<const TensorSource> open_gguf(const Path& path) {
   return model;
 }
 
+std::vector<Path> gguf_files(const Path& path) {
+  const Shard given = open_shard(path);
+  return given.count == 1 ? std::vector{path} : paths_of_all_shards(given);
+}
+
 }  // namespace quern

@@ -96,6 +96,12 @@ json parse_json(std::string_view text, const std::string& name) {
   }
 }
 
+const json& member(const json& object, std::string_view key) {
+  static const json missing;
+  const auto found = object.find(key);
+  return found == object.end() ? missing : *found;
+}
+
 json read_json_file(const Path& path) { return parse_json(MappedFile::open(path)->text(), to_utf8(path)); }
 
 }  // namespace quern

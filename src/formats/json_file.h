@@ -19,4 +19,7 @@ nlohmann::json read_json_file(const Path& path);
 // Errors call the text `name`.
 nlohmann::json parse_json(std::string_view text, const std::string& name);
 
+// Null if it is missing, or if `object` is no object.
+const nlohmann::json& member(const nlohmann::json& object, std::string_view key);
+
 }  // namespace quern

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/contained_path.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "formats/file_kind.h"
@@ -18,14 +19,10 @@ namespace {
 
 using nlohmann::json;
 
+constexpr const char* single_name = "model.safetensors";
+constexpr const char* index_name = "model.safetensors.index.json";
 constexpr uint64_t length_bytes = 8;
 constexpr uint64_t max_header_bytes = 100'000'000;  // the format's own limit
-
-const json& member(const json& object, const std::string& key) {
-  static const json absent;
-  const auto found = object.find(key);
-  return found == object.end() ? absent : *found;
-}
 
 std::string_view header_text(std::string_view content, const std::string& name) {
   if (content.size() <= length_bytes || load_unaligned<uint64_t>(content.data()) > max_header_bytes ||
@@ -105,27 +102,25 @@ Metadata add_file(MappedTensors& model, const Path& path, const json& weight_map
   return metadata;
 }
 
-// By the name alone: the hub's cache makes every file a link to outside its folder.
-bool stays_inside(const std::string& name) {
-  if (name.empty() || name.find('\0') != std::string::npos) return false;
-  const Path path = path_from_utf8(name);
-  return !path.has_root_path() && std::find(path.begin(), path.end(), "..") == path.end();
-}
-
-void add_shards(MappedTensors& model, const Path& index_path) {
-  const json index = read_json_file(index_path);
-  const json& weight_map = member(index, "weight_map");
+std::set<std::string> shard_names(const json& weight_map, const Path& index_path) {
   if (!weight_map.is_object() || weight_map.empty()) {
     fail(Code::bad_file, "{} has no weight_map: download it again", to_utf8(index_path));
   }
   std::set<std::string> names;
   for (const json& name : weight_map) {
-    if (!name.is_string() || !stays_inside(name.get<std::string>())) {
+    if (!name.is_string() || !is_contained_path(name.get<std::string>())) {
       fail(Code::bad_file, "{} names the shard {}, which is no file inside its folder: get another copy",
            to_utf8(index_path), printable(name.dump()));
     }
     names.insert(name.get<std::string>());
   }
+  return names;
+}
+
+void add_shards(MappedTensors& model, const Path& index_path) {
+  const json index = read_json_file(index_path);
+  const json& weight_map = member(index, "weight_map");
+  const std::set<std::string> names = shard_names(weight_map, index_path);
   std::vector<Path> paths;
   paths.reserve(names.size());
   for (const std::string& name : names) paths.push_back(index_path.parent_path() / path_from_utf8(name));
@@ -171,14 +166,26 @@ std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder)
   std::error_code ignored;
   if (!is_directory(file_or_folder, ignored)) {
     model->set_metadata(add_file(*model, file_or_folder));
-  } else if (const Path single = file_or_folder / "model.safetensors"; is_listed(single)) {
+  } else if (const Path single = file_or_folder / single_name; is_listed(single)) {
     model->set_metadata(add_file(*model, single));
-  } else if (const Path index = file_or_folder / "model.safetensors.index.json"; is_listed(index)) {
+  } else if (const Path index = file_or_folder / index_name; is_listed(index)) {
     add_shards(*model, index);
   } else {
     fail_without_weights(file_or_folder);
   }
   return model;
+}
+
+std::vector<Path> safetensors_files(const Path& folder) {
+  if (is_listed(folder / single_name)) return {folder / single_name};
+  const Path index_path = folder / index_name;
+  if (!is_listed(index_path)) return {};
+  const json index = read_json_file(index_path);
+  std::vector<Path> files = {index_path};
+  for (const std::string& name : shard_names(member(index, "weight_map"), index_path)) {
+    files.push_back(folder / path_from_utf8(name));
+  }
+  return files;
 }
 
 }  // namespace quern

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/file.h"
 #include "formats/tensor_source.h"
@@ -10,5 +11,8 @@ namespace quern {
 // Maps one safetensors file, or a folder's model.safetensors, or else the shards that its
 // model.safetensors.index.json names. Tensors come in file order. Only F32, F16 and BF16 ones have a format.
 std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder);
+
+// The files that open_safetensors reads in a folder, the index among them.
+std::vector<Path> safetensors_files(const Path& folder);
 
 }  // namespace quern

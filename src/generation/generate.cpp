@@ -5,14 +5,16 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/detokenizer.h"
 #include "text/stop_strings.h"
-#include "text/utf8.h"
 
 namespace quern {
 namespace {
 
 using Clock = std::chrono::steady_clock;
+
+constexpr int64_t efficient_step = 128;  // tokens
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -46,15 +48,33 @@ int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> pro
   batch.back().wants_logits = true;
 
   context.truncate(sequence, reused);
-  context.evaluate(batch, logits, [&](size_t done) {
-    reporter.progress("reading the prompt", done, batch.size());
-    return true;
-  });
+  // If nobody can cancel, the context's own steps are best.
+  int64_t step = reporter.on_progress ? efficient_step : std::ssize(batch);
+  for (std::span<const BatchEntry> rest = batch; !rest.empty();) {
+    step = std::min(step, context.options().batch_tokens);
+    const auto part = std::ssize(rest) < step + step / 2 ? rest : rest.first(step);  // leaves no short step
+    const auto start = Clock::now();
+    context.evaluate(part, logits, [&](size_t done) {
+      reporter.progress("reading the prompt", batch.size() - rest.size() + done, batch.size());
+      return true;
+    });
+    if (reporter.on_progress)
+      step = prompt_step_tokens(static_cast<double>(part.size()) / seconds_since(start));
+    rest = rest.subspan(part.size());
+  }
   reporter.progress("reading the prompt", batch.size(), batch.size());
   return reused;
 }
 
 }  // namespace
+
+int64_t prompt_step_tokens(double tokens_per_second) {
+  constexpr int64_t unit = 32;
+  const auto in_one_second = static_cast<int64_t>(std::min(tokens_per_second, 1e9));
+  // A step takes a second, or up to two if that makes it efficient.
+  const int64_t tokens = std::max(in_one_second, std::min(2 * in_one_second, efficient_step));
+  return std::max(tokens / unit * unit, unit);
+}
 
 GenerateResult generate(Context& context, const Tokenizer& tokenizer, std::span<const int32_t> prompt,
                         const GenerateOptions& options, const Reporter& reporter) {
@@ -95,7 +115,7 @@ GenerateResult generate(Context& context, const Tokenizer& tokenizer, std::span<
       text += stops.finish();
     }
     if (stops.stopped()) finish = Finish::stop_string;
-    if (options.on_text && !options.on_text(text) && !finish) finish = Finish::cancelled;
+    if (options.on_token && !options.on_token(token, text) && !finish) finish = Finish::cancelled;
 
     const BatchEntry next{token, options.sequence, true};
     if (!finish) context.evaluate({&next, 1}, logits);

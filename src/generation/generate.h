@@ -19,8 +19,8 @@ struct GenerateOptions {
   bool new_text = false;   // as a chat reply is: SentencePiece's leading space is dropped
   SamplerOptions sampler;
   std::vector<std::string> stop_strings;
-  // Gets, after each token, the text that is now certain: valid UTF-8, often empty. Returning false stops.
-  std::function<bool(const std::string& text)> on_text;
+  // Gets each token, and the text that is now certain: valid UTF-8, often empty. Returning false stops.
+  std::function<bool(int32_t token, const std::string& text)> on_token;
 };
 
 // The values are those of quern_finish.
@@ -33,6 +33,10 @@ struct GenerateResult {
   double prompt_seconds = 0;
   double generation_seconds = 0;
 };
+
+// How many of a prompt's tokens to evaluate next, at the speed of the last step: few enough that cancelling
+// is prompt, and no fewer, since small steps are slower.
+int64_t prompt_step_tokens(double tokens_per_second);
 
 // Continues `prompt`, the sequence's whole content, reusing what the cache holds of it. Afterwards the cache
 // has the prompt and all new tokens but the last. Bad options or a bad prompt fail before the cache changes.

@@ -1,6 +1,6 @@
 #include "hub/cache.h"
 
-#include "hub/spelling.h"
+#include "base/ascii.h"
 
 namespace quern {
 namespace {

@@ -4,7 +4,8 @@
 #include <array>
 #include <tuple>
 
-#include "hub/spelling.h"
+#include "base/ascii.h"
+#include "base/printable.h"
 
 namespace quern {
 namespace {
@@ -152,26 +153,31 @@ FileChoice named_gguf(const std::vector<GgufModel>& models, std::string_view qua
                                  place, quant, printable(first->file(0)), printable(second->file(0))));
 }
 
-FileChoice folder_choice(const FileNames& available, std::string_view weights) {
+FileChoice folder_choice(const FileNames& available) {
   FileChoice choice{.files = {"config.json"}, .is_folder = true};
-  for (const char* optional : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                               "special_tokens_map.json", "chat_template.jinja"}) {
+  for (const char* optional :
+       {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+        "chat_template.jinja", "additional_chat_templates/tool_use.jinja"}) {
     if (available.contains(optional)) choice.files.emplace_back(optional);
   }
-  choice.files.emplace_back(weights);
   return choice;
 }
 
 }  // namespace
 
-FileChoice choose_files(const FileNames& available, std::string_view quant, std::string_view place) {
+FileChoice choose_files(const FileNames& available, std::string_view quant, std::string_view place,
+                        bool needs_weights) {
   const std::vector<GgufModel> models = gguf_models(available);
   constexpr std::string_view whole = "model.safetensors";
   const std::string_view weights = available.contains(whole) ? whole : safetensors_index_name;
   if (available.contains(weights) &&
       (models.empty() || (quant.empty() && available.contains("config.json")))) {
-    return folder_choice(available, weights);
+    FileChoice choice = folder_choice(available);
+    if (needs_weights) choice.files.emplace_back(weights);
+    return choice;
   }
+  if (models.empty() && !needs_weights && available.contains("tokenizer.json"))
+    return folder_choice(available);
   if (models.empty()) {
     fail(
         Code::not_found,

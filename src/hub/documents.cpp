@@ -2,39 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/numbers.h"
-#include "hub/spelling.h"
+#include "formats/json_file.h"
 
 namespace quern {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr int deepest_nesting = 64;
-
-// The parser would take a hundred bytes of memory for each byte of "[[[[...".
-bool is_too_deep(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char c = text[at];
-    if (c == '"') in_string = !in_string;
-    if (c == '\\') ++at;
-    if (in_string) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > deepest_nesting) return true;
+// Text that cannot be read gives null, and the caller says what was expected.
+Json parse(std::string_view text) {
+  try {
+    return parse_json(text, "");
+  } catch (const Error&) {
+    return {};
   }
-  return false;
-}
-
-// Text that cannot be read gives a value of no type.
-Json parse(std::string_view text) { return is_too_deep(text) ? Json() : Json::parse(text, nullptr, false); }
-
-// Null if absent.
-const Json& member(const Json& object, const char* key) {
-  static const Json absent;
-  const auto found = object.find(key);
-  return found == object.end() ? absent : *found;
 }
 
 std::string string_member(const Json& object, const char* key) {

@@ -8,7 +8,8 @@
 #include <exception>
 #include <utility>
 
-#include "hub/spelling.h"
+#include "base/ascii.h"
+#include "base/printable.h"
 
 namespace quern {
 namespace {

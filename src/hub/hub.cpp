@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
+#include "base/contained_path.h"
+#include "base/printable.h"
 #include "hub/download.h"
-#include "hub/spelling.h"
 
 namespace quern {
 namespace {
@@ -24,8 +26,12 @@ Error with_way_out(const Error& error) {
 
 class Fetch {
  public:
-  Fetch(const HubName& name, const HubSettings& settings, const Reporter& reporter)
-      : name_(name), settings_(settings), reporter_(reporter), cache_(settings.cache, name.repository) {}
+  Fetch(const HubName& name, const HubSettings& settings, const Reporter& reporter, const HubNeeds& needs)
+      : name_(name),
+        settings_(settings),
+        reporter_(reporter),
+        needs_(needs),
+        cache_(settings.cache, name.repository) {}
 
   HubModel run() const {
     const auto [commit, choice] = settings_.offline ? find_offline() : find_online();
@@ -55,8 +61,10 @@ class Fetch {
       // cached.
       if (!current && cached && cached->commit == revision.commit && !revision.files.empty()) cached.reset();
       if (!current) current = download(remote, revision.commit);
-      // Last, so that an update which fails leaves the earlier commit in use.
-      cache_.set_main_commit(revision.commit);
+      // Last, so that an update which fails leaves the earlier commit in use. So does one without weights.
+      if (needs_.weights || !current->choice.is_folder || !cache_.main_commit()) {
+        cache_.set_main_commit(revision.commit);
+      }
       return *current;
     } catch (...) {
       const Error error = with_way_out(current_error());
@@ -79,7 +87,7 @@ class Fetch {
   // Chooses among `candidates`, and fails unless the snapshot has every file of that choice.
   Found find_in_snapshot(const std::string& commit, const FileNames& candidates,
                          const std::string& place) const {
-    Found found{commit, choose_files(candidates, name_.quant, place)};
+    Found found{commit, choose_files(candidates, name_.quant, place, needs_.weights)};
     const FileNames present = cache_.files(commit);
     require_all(found.choice.files, present, place);
     require_all(shards_of(found), present, place);
@@ -96,7 +104,8 @@ class Fetch {
       std::ranges::transform(paths, files.begin(), [&](const std::string& path) { return listing.at(path); });
       download_files(files, commit, remote, cache_, reporter_);
     };
-    Found found{commit, choose_files(listed, name_.quant, name_.repository)};
+    Found found{commit, choose_files(listed, name_.quant, name_.repository, needs_.weights)};
+    if (found.choice.is_folder && !name_.quant.empty() && needs_.check_quant) needs_.check_quant(name_.quant);
     get(found.choice.files);
     get(shards_of(found));
     get(unchanged_ggufs(listing));
@@ -154,12 +163,14 @@ class Fetch {
   const HubName& name_;
   const HubSettings& settings_;
   const Reporter& reporter_;
+  const HubNeeds& needs_;
   RepositoryCache cache_;
 };
 
 }  // namespace
 
-HubModel fetch_model(const HubName& name, const HubSettings& settings, const Reporter& reporter) {
+HubModel fetch_model(const HubName& name, const HubSettings& settings, const Reporter& reporter,
+                     const HubNeeds& needs) {
   const std::string text = name.quant.empty() ? name.repository : name.repository + ":" + name.quant;
   const std::optional<HubName> checked = parse_hub_name(text);
   if (!checked)
@@ -167,7 +178,7 @@ HubModel fetch_model(const HubName& name, const HubSettings& settings, const Rep
   if (settings.cache.empty()) {
     fail(Code::invalid_argument, "there is no folder to keep {} in: set HF_HOME", name.repository);
   }
-  return Fetch(*checked, settings, reporter).run();
+  return Fetch(*checked, settings, reporter, needs).run();
 }
 
 }  // namespace quern

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,9 +46,16 @@ struct HubModel {
   std::string quantise_to;  // the name's QUANT, unchecked, when `path` is a folder; else empty
 };
 
+struct HubNeeds {
+  bool weights = true;  // without, a folder comes with only its tokenizer and configuration
+  // Gets the name's QUANT before a folder is downloaded, and may refuse it by failing.
+  std::function<void(std::string_view quant)> check_quant;
+};
+
 // Brings the files of the repository's main branch that the model needs into the cache, all from one commit.
 // Threads and processes may call it at once, for the same model too. A cancelled or failed download resumes
 // in the next call.
-HubModel fetch_model(const HubName& name, const HubSettings& settings, const Reporter& reporter);
+HubModel fetch_model(const HubName& name, const HubSettings& settings, const Reporter& reporter,
+                     const HubNeeds& needs = {});
 
 }  // namespace quern

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "hub/hub.h"
-#include "hub/spelling.h"
 
 namespace quern {
 namespace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <thread>
 
+#include "base/ascii.h"
 #include "base/numbers.h"
-#include "hub/spelling.h"
+#include "base/printable.h"
 
 namespace quern {
 namespace {

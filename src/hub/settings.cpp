@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "hub/hub.h"
-#include "hub/spelling.h"
 
 namespace quern {
 namespace {

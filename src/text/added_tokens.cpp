@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <span>
 
+#include "base/ascii.h"
+#include "base/utf8.h"
 #include "text/normalizer.h"
-#include "text/utf8.h"
 
 namespace quern {
 namespace {
@@ -54,19 +55,52 @@ size_t skip_spaces_back(std::string_view text, size_t at, size_t limit) {
   return std::max(at, limit);
 }
 
+// Files often fail to call these special. A template may join "<|", a role and "|>", or write eos_token.
+bool is_evident_marker(const Vocabulary& vocabulary, int32_t id) {
+  const std::string& text = vocabulary.tokens[id];
+  return is_control(vocabulary.kinds[id]) || id == vocabulary.bos || id == vocabulary.eos ||
+         (text.starts_with("<|") && text.ends_with("|>"));
+}
+
+// Words, signs and runs of spaces are added tokens too, and a template holds them by chance.
+bool mixes_words_and_signs(std::string_view text) {
+  const auto is_sign = [](char c) { return c > ' ' && c <= '~' && !is_ascii_word(c); };
+  return std::ranges::any_of(text, is_ascii_word) && std::ranges::any_of(text, is_sign);
+}
+
 }  // namespace
 
 AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, bool normalized) {
   for (const AddedToken& token : vocabulary.added) {
-    std::string text = vocabulary.tokens[token.id];
+    const std::string& text = vocabulary.tokens[token.id];
     // Valid text cannot hold an invalid token, except as part of a character.
     if (token.normalized != normalized || !is_valid_utf8(text)) continue;
-    if (normalized) text = normalize(vocabulary.pipeline.normalizer, to_valid_text({text}).view()).text;
-    if (text.empty()) continue;
-    first_bytes_.set(static_cast<uint8_t>(text[0]));
-    entries_.push_back({token, std::move(text), is_control(vocabulary.kinds[token.id])});
+    entries_.push_back({token, text, is_evident_marker(vocabulary, token.id)});
   }
+  index_entries();
+  find_markers_in(vocabulary.chat_template);
+  find_markers_in(vocabulary.tool_template);
+  if (!normalized) return;
+  for (Entry& entry : entries_) {
+    entry.text = normalize(vocabulary.pipeline.normalizer, to_valid_text({entry.text}).view()).text;
+  }
+  index_entries();
+}
+
+void AddedTokenFinder::index_entries() {
+  std::erase_if(entries_, [](const Entry& entry) { return entry.text.empty(); });
   std::ranges::stable_sort(entries_, {}, &Entry::text);
+  for (const Entry& entry : entries_) first_bytes_.set(static_cast<uint8_t>(entry.text[0]));
+}
+
+void AddedTokenFinder::find_markers_in(std::string_view chat_template) {
+  FlaggedText source;
+  source.append(chat_template, false);
+  for (size_t at = 0; at < chat_template.size(); ++at) {
+    const Entry* entry = longest_at(source.view(), at);
+    if (entry != nullptr && mixes_words_and_signs(entry->text))
+      entries_[entry - entries_.data()].is_marker = true;
+  }
 }
 
 const AddedTokenFinder::Entry* AddedTokenFinder::longest_at(FlaggedView input, size_t begin) const {
@@ -80,7 +114,7 @@ const AddedTokenFinder::Entry* AddedTokenFinder::longest_at(FlaggedView input, s
     const int byte = static_cast<uint8_t>(input.text[begin + depth]);
     candidates = std::ranges::equal_range(candidates, byte, {}, byte_at_depth);
     if (candidates.empty() || candidates[0].text.size() != depth + 1) continue;
-    if (!candidates[0].control || !input.slice(begin, begin + depth + 1).has_literal())
+    if (!candidates[0].is_marker || !input.slice(begin, begin + depth + 1).has_literal())
       longest = &candidates[0];
   }
   return longest;

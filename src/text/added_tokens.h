@@ -24,9 +24,11 @@ class AddedTokenFinder {
  private:
   struct Entry : AddedToken {
     std::string text;
-    bool control;
+    bool is_marker;  // gives a chat its structure, so literal text never spells it
   };
 
+  void index_entries();
+  void find_markers_in(std::string_view chat_template);
   const Entry* longest_at(FlaggedView input, size_t begin) const;
 
   std::vector<Entry> entries_;  // sorted by text

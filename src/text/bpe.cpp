@@ -6,9 +6,9 @@
 #include <limits>
 #include <queue>
 
+#include "base/utf8.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
-#include "text/utf8.h"
 #include "text/word_encoder.h"
 
 namespace quern {

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "base/printable.h"
+
 namespace quern {
 namespace {
 
@@ -37,8 +39,8 @@ void TokenIndex::append_merge(std::vector<Merge>& merges, std::string_view left,
                               std::string_view right) const {
   const auto id_of = [&](std::string_view token) {
     if (const auto id = find(token)) return *id;
-    fail(Code::bad_file, "the merge of '{}' and '{}' needs the token '{}', which the vocabulary lacks", left,
-         right, token);
+    fail(Code::bad_file, "the merge of '{}' and '{}' needs the token '{}', which the vocabulary lacks",
+         printable(left), printable(right), printable(token));
   };
   const auto spells_both = [&](size_t id) {
     return id < tokens_.size() && tokens_[id].size() == left.size() + right.size() &&
@@ -56,7 +58,8 @@ void TokenIndex::append_merge(std::vector<Merge>& merges, std::string_view left,
 void TokenIndex::append_merge(std::vector<Merge>& merges, std::string_view left_space_right) const {
   const size_t space = left_space_right.find(' ', 1);
   if (space == std::string_view::npos) {
-    fail(Code::bad_file, "the merge '{}' is not two tokens with a space between them", left_space_right);
+    fail(Code::bad_file, "the merge '{}' is not two tokens with a space between them",
+         printable(left_space_right));
   }
   append_merge(merges, left_space_right.substr(0, space), left_space_right.substr(space + 1));
 }

@@ -15,8 +15,9 @@ class Tokenizer {
  public:
   explicit Tokenizer(Vocabulary vocabulary);
 
-  // Control tokens spelled in the text are recognised, unless they overlap a literal range. `add_special`
-  // adds BOS and EOS as the model says, but never a second BOS. Invalid UTF-8 is read as U+FFFD.
+  // Control tokens and the chat template's markers are recognised, unless they overlap a literal range.
+  // `add_special` adds BOS and EOS as the model says, but never a second BOS. Invalid UTF-8 is read as
+  // U+FFFD.
   std::vector<int32_t> encode(const MarkedText& text, bool add_special) const;
 
   // These three take any id, since an embedding may have more rows than there are tokens.

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/numbers.h"
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace quern {
 namespace {
@@ -69,6 +69,14 @@ bool is_known_end_of_turn(std::string_view token) {
                                                      "<|end|>",        "<end_of_turn>", "<|endoftext|>",
                                                      "<|end_of_text|>"};
   return std::ranges::count(known, token) > 0;
+}
+
+void relabel_ends_of_turn(Vocabulary& vocabulary) {
+  for (const AddedToken& token : vocabulary.added) {
+    TokenKind& kind = vocabulary.kinds[token.id];
+    if (kind == TokenKind::user_defined && is_known_end_of_turn(vocabulary.tokens[token.id]))
+      kind = TokenKind::control;
+  }
 }
 
 void check_vocabulary(const Vocabulary& vocabulary) {

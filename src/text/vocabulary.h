@@ -96,6 +96,7 @@ struct Vocabulary {
   bool add_eos = false;
   std::vector<int32_t> end_ids;  // what the files say ends generation, besides `eos`
   std::string chat_template;     // empty if there is none
+  std::string tool_template;     // takes its place in a request with tools; often empty
 };
 
 inline constexpr int64_t max_vocabulary_size = int64_t{1} << 22;
@@ -105,6 +106,8 @@ void check_vocabulary(const Vocabulary& vocabulary);
 
 // Whether a control token with this spelling ends a turn, in any model that has it.
 bool is_known_end_of_turn(std::string_view token);
+// Makes control tokens of the added tokens with such a spelling, which files often mislabel.
+void relabel_ends_of_turn(Vocabulary& vocabulary);
 
 bool has_vocabulary(const Metadata& metadata);
 Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& reporter);
@@ -113,9 +116,9 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
 Vocabulary vocabulary_from_folder(const Path& folder);
 
 // Sets the tokenizer.* keys as llama.cpp reads them, padded with unused tokens to the embedding's rows.
-// Fails, changing nothing, if GGUF cannot express the pipeline. GGUF has only SentencePiece's own rule for
-// the dummy prefix; its variants are written as that, with a warning.
-void write_vocabulary(const Vocabulary& vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
+// Fails, changing nothing, if GGUF cannot express the pipeline. What changes only rare texts' ids is
+// a warning: variants of the dummy prefix, added tokens' options, and added tokens past the last row.
+void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
                       const Reporter& reporter = {});
 
 }  // namespace quern

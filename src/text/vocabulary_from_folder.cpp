@@ -4,24 +4,18 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "formats/json_file.h"
 #include "text/pattern.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
-#include "text/utf8.h"
 #include "text/vocabulary.h"
 
 namespace quern {
 namespace {
 
 using nlohmann::json;
-
-// Null if it is missing.
-const json& member(const json& object, const char* key) {
-  static const json missing;
-  const auto found = object.find(key);
-  return found == object.end() ? missing : *found;
-}
 
 const std::string& text_of(const json& value) { return value.get_ref<const std::string&>(); }
 
@@ -32,13 +26,13 @@ bool flag(const json& object, const char* key, bool otherwise = false) {
 
 int32_t id_of(const json& value) {
   if (!value.is_number_unsigned() || value.get<uint64_t>() >= max_vocabulary_size) {
-    fail(Code::bad_file, "{:.40} is not a token id below {}", value.dump(), max_vocabulary_size);
+    fail(Code::bad_file, "{:.40} is not a token id below {}", printable(value.dump()), max_vocabulary_size);
   }
   return value.get<int32_t>();
 }
 
 [[noreturn]] void refuse(std::string_view what, std::string_view name) {
-  fail(Code::unsupported, "the {} '{}' is not supported", what, name);
+  fail(Code::unsupported, "the {} '{}' is not supported", what, printable(name));
 }
 
 // Visits a stage's steps, which may be none, one, or nested in sequences.
@@ -117,7 +111,8 @@ void put_token(Vocabulary& vocabulary, int32_t id, const std::string& text, Toke
     vocabulary.kinds.resize(id + 1, TokenKind::unused);
   }
   if (vocabulary.kinds[id] != TokenKind::unused && vocabulary.tokens[id] != text) {
-    fail(Code::bad_file, "the tokens '{}' and '{}' both have the id {}", vocabulary.tokens[id], text, id);
+    fail(Code::bad_file, "the tokens '{}' and '{}' both have the id {}", printable(vocabulary.tokens[id]),
+         printable(text), id);
   }
   vocabulary.tokens[id] = text;
   vocabulary.kinds[id] = kind;
@@ -171,7 +166,8 @@ class FolderReader {
     for (const auto& [id, token] : added_) vocabulary_.added.push_back(token);
     read_file("generation_config.json", &FolderReader::read_generation_ids);
     read_file("config.json", &FolderReader::read_generation_ids);
-    read_template_file();
+    read_template_files();
+    relabel_ends_of_turn(vocabulary_);
     for (size_t id = 0; id < vocabulary_.tokens.size(); ++id) {
       if (vocabulary_.kinds[id] == TokenKind::unused) vocabulary_.tokens[id] = unused_token(id);
     }
@@ -236,6 +232,7 @@ class FolderReader {
     if (chat_template.is_array()) {
       for (const json& named : chat_template) {
         if (named.at("name") == "default") vocabulary_.chat_template = text_of(named.at("template"));
+        if (named.at("name") == "tool_use") vocabulary_.tool_template = text_of(named.at("template"));
       }
     } else if (!chat_template.is_null()) {
       vocabulary_.chat_template = text_of(chat_template);
@@ -291,14 +288,23 @@ class FolderReader {
       vocabulary_.bos = ids[0];
   }
 
-  void read_template_file() {
-    const Path path = folder_ / "chat_template.jinja";
-    if (!is_present(path)) return;
+  // As in transformers, a template's own file replaces all those of tokenizer_config.json.
+  void read_template_files() {
+    if (const Path path = folder_ / "chat_template.jinja"; is_present(path)) {
+      vocabulary_.chat_template = read_template(path);
+      vocabulary_.tool_template.clear();
+    }
+    if (const Path path = folder_ / "additional_chat_templates/tool_use.jinja"; is_present(path)) {
+      vocabulary_.tool_template = read_template(path);
+    }
+  }
+
+  static std::string read_template(const Path& path) {
     const auto file = MappedFile::open(path);
     std::string_view text = file->text();
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     if (!is_valid_utf8(text)) fail(Code::bad_file, "{} is not UTF-8: save it as that", to_utf8(path));
-    vocabulary_.chat_template = replace_all(text, "\r\n", "\n");
+    return replace_all(text, "\r\n", "\n");
   }
 
   Path folder_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/printable.h"
 #include "text/gguf_pipelines.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
@@ -60,10 +61,7 @@ void read_kinds(const Metadata& metadata, Vocabulary& vocabulary) {
     } else if (vocabulary.pipeline.byte_fallback && byte_of_token(token)) {
       kind = TokenKind::byte;
     }
-    // Converters have often mislabelled turn markers.
-    if ((kind == TokenKind::user_defined || id == vocabulary.eos) && is_known_end_of_turn(token)) {
-      kind = TokenKind::control;
-    }
+    if (id == vocabulary.eos && is_known_end_of_turn(token)) kind = TokenKind::control;
     vocabulary.kinds.push_back(kind);
     if (is_control(kind) || kind == TokenKind::user_defined) vocabulary.added.push_back({id});
     ++id;
@@ -83,8 +81,8 @@ NamedPipeline named_pipeline(const Metadata& metadata, const Reporter& reporter)
     if (named.name == name) return std::move(named);
     known.append(known.empty() ? "" : ", ").append(named.name);
   }
-  fail(Code::unsupported, "the pre-tokenizer '{}' (tokenizer.ggml.pre) is not supported; these are: {}", name,
-       known);
+  fail(Code::unsupported, "the pre-tokenizer '{}' (tokenizer.ggml.pre) is not supported; these are: {}",
+       printable(name), known);
 }
 
 }  // namespace
@@ -116,7 +114,7 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
     fail(Code::unsupported,
          "the tokenizer '{}' (tokenizer.ggml.model) is not supported; 'llama' (SentencePiece BPE) and 'gpt2' "
          "(byte-level BPE) are",
-         model);
+         printable(model));
   }
   if (metadata.boolean("tokenizer.ggml.remove_extra_whitespaces").value_or(false)) {
     fail(Code::unsupported, "tokenizer.ggml.remove_extra_whitespaces is not supported");
@@ -124,10 +122,12 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
 
   read_special_ids(metadata, reporter, vocabulary);
   read_kinds(metadata, vocabulary);
+  relabel_ends_of_turn(vocabulary);
   vocabulary.add_bos =
       metadata.boolean("tokenizer.ggml.add_bos_token").value_or(vocabulary.add_bos && vocabulary.bos);
   vocabulary.add_eos = metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false);
   vocabulary.chat_template = metadata.string("tokenizer.chat_template").value_or("");
+  vocabulary.tool_template = metadata.string("tokenizer.chat_template.tool_use").value_or("");
   if (model == "llama") {
     vocabulary.pipeline.unknown_fallback = vocabulary.pipeline.fuse_unknown = vocabulary.unk.has_value();
   } else {

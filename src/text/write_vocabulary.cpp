@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bitset>
 
+#include "base/printable.h"
 #include "text/gguf_pipelines.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
@@ -13,21 +14,41 @@ namespace {
   fail(Code::unsupported, "GGUF cannot express this tokenizer: {}; run the model from its folder", what);
 }
 
-void check_added_tokens(const Vocabulary& vocabulary, const Reporter& reporter) {
-  for (const AddedToken& token : vocabulary.added) {
-    if (token.lstrip || token.rstrip || token.single_word) {
-      cannot_express(fmt::format("the added token '{}' has {}", vocabulary.tokens[token.id],
-                                 token.lstrip   ? "lstrip"
-                                 : token.rstrip ? "rstrip"
-                                                : "single_word"));
-    }
+// Fine-tunes often add a token, such as one for padding, without giving it a row.
+void drop_tokens_past(size_t rows, Vocabulary& vocabulary, const Reporter& reporter) {
+  const size_t size = vocabulary.tokens.size();
+  if (size <= rows) return;
+  reporter.warn(
+      fmt::format("the embedding has {} rows for {} tokens, so the added tokens from '{}' on are left out",
+                  rows, size, printable(vocabulary.tokens[rows])));
+  const auto is_past = [rows](int32_t id) { return static_cast<size_t>(id) >= rows; };
+  vocabulary.tokens.resize(rows);
+  vocabulary.kinds.resize(rows);
+  vocabulary.scores.resize(std::min(rows, vocabulary.scores.size()));
+  std::erase_if(vocabulary.added, [&](const AddedToken& token) { return is_past(token.id); });
+  std::erase_if(vocabulary.end_ids, is_past);
+  for (auto* role : {&vocabulary.bos, &vocabulary.eos, &vocabulary.unk, &vocabulary.pad}) {
+    if (is_past(role->value_or(0))) role->reset();
+  }
+  check_vocabulary(vocabulary);
+}
+
+void warn_of_added_tokens(const Vocabulary& vocabulary, const Reporter& reporter) {
+  const auto flagged = std::ranges::find_if(vocabulary.added, [](const AddedToken& token) {
+    return token.lstrip || token.rstrip || token.single_word;
+  });
+  if (flagged != vocabulary.added.end()) {
+    reporter.warn(
+        fmt::format("GGUF has no lstrip, rstrip or single_word for added tokens such as '{}', so text "
+                    "around them may get other ids than from the folder",
+                    printable(vocabulary.tokens[flagged->id])));
   }
   const auto normalized = std::ranges::find(vocabulary.added, true, &AddedToken::normalized);
   if (normalized != vocabulary.added.end() && !vocabulary.pipeline.normalizer.empty()) {
     reporter.warn(
         fmt::format("GGUF finds added tokens such as '{}' before normalisation, not after it, so text "
                     "around them may get other ids than from the folder",
-                    vocabulary.tokens[normalized->id]));
+                    printable(vocabulary.tokens[normalized->id])));
   }
 }
 
@@ -71,7 +92,7 @@ void check_merges_are_complete(const Vocabulary& vocabulary) {
       if (left && right && is_normal(*left) && is_normal(*right) &&
           !std::ranges::binary_search(pairs, std::pair(*left, *right))) {
         cannot_express(fmt::format("it never merges '{}' with '{}', as SentencePiece would",
-                                   token.substr(0, cut), token.substr(cut)));
+                                   printable(token.substr(0, cut)), printable(token.substr(cut))));
       }
     }
   }
@@ -154,16 +175,21 @@ void describe_special_ids(const Vocabulary& vocabulary, Metadata& keys) {
 
 }  // namespace
 
-void write_vocabulary(const Vocabulary& vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
+void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
                       const Reporter& reporter) {
   check_vocabulary(vocabulary);
-  if (model_vocabulary_size < std::ssize(vocabulary.tokens) || model_vocabulary_size > max_vocabulary_size) {
+  const auto& kinds = vocabulary.kinds;
+  const auto last_needed = std::find_if(kinds.rbegin(), kinds.rend(), [](TokenKind kind) {
+    return kind == TokenKind::normal || kind == TokenKind::byte;
+  });
+  if (model_vocabulary_size < kinds.rend() - last_needed || model_vocabulary_size > max_vocabulary_size) {
     fail(Code::bad_file,
          "the tokenizer has {} tokens but the model's embedding has {} rows: they do not belong together",
          vocabulary.tokens.size(), model_vocabulary_size);
   }
   const auto rows = static_cast<size_t>(model_vocabulary_size);
-  check_added_tokens(vocabulary, reporter);
+  drop_tokens_past(rows, vocabulary, reporter);
+  warn_of_added_tokens(vocabulary, reporter);
   Metadata keys;
   if (vocabulary.pipeline.is_byte_level()) {
     describe_byte_level(vocabulary, keys);
@@ -173,6 +199,10 @@ void write_vocabulary(const Vocabulary& vocabulary, int64_t model_vocabulary_siz
   describe_tokens(vocabulary, rows, keys);
   describe_special_ids(vocabulary, keys);
   if (!vocabulary.chat_template.empty()) keys.set("tokenizer.chat_template", vocabulary.chat_template);
+  if (!vocabulary.tool_template.empty()) {
+    keys.set("tokenizer.chat_template.tool_use", vocabulary.tool_template);
+    keys.set("tokenizer.chat_templates", std::vector<std::string>{"tool_use"});
+  }
 
   std::vector<std::string> stale;
   for (const auto& [key, value] : metadata.entries()) {

@@ -27,11 +27,11 @@ class Api : public WithModel {
     return copy;
   }
 
-  Tokens chat_with(const std::string& chat_template) {
+  Tokens chat_with(const std::string& chat_template, uint32_t flags = 0) {
     ScriptedModel file;
     file.edit().set("tokenizer.chat_template", chat_template);
     open(file);
-    return tokens_from(quern_tokenize_chat, R"([{"role": "user", "content": "</s>"}])");
+    return tokens_from(quern_tokenize_chat, R"([{"role": "user", "content": "</s>"}])", flags);
   }
 };
 
@@ -68,11 +68,11 @@ TEST_F(Api, NullArgumentsAreErrors) {
   refused(quern_tokenize, tokenizer, nullptr, 1, 0, &tokens, &count);
   refused(quern_tokenize, tokenizer, "a", 1, 0, nullptr, &count);
   refused(quern_tokenize, tokenizer, "a", 1, 0, &tokens, nullptr);
-  refused(quern_tokenize_chat, nullptr, "[]", &tokens, &count);
-  refused(quern_tokenize_chat, tokenizer, nullptr, &tokens, &count);
-  refused(quern_detokenize, nullptr, &token, 1, &text, &count);
-  refused(quern_detokenize, tokenizer, nullptr, 1, &text, &count);
-  refused(quern_detokenize, tokenizer, &token, 1, nullptr, &count);
+  refused(quern_tokenize_chat, nullptr, "[]", 0, &tokens, &count);
+  refused(quern_tokenize_chat, tokenizer, nullptr, 0, &tokens, &count);
+  refused(quern_detokenize, nullptr, &token, 1, 0, &text, &count);
+  refused(quern_detokenize, tokenizer, nullptr, 1, 0, &text, &count);
+  refused(quern_detokenize, tokenizer, &token, 1, 0, nullptr, &count);
   refused(quern_model_load, nullptr, source, nullptr, &new_model);
   refused(quern_model_load, runtime, nullptr, nullptr, &new_model);
   refused(quern_model_load, runtime, source, nullptr, nullptr);
@@ -82,6 +82,10 @@ TEST_F(Api, NullArgumentsAreErrors) {
   refused(quern_context_create, model, nullptr, nullptr);
   refused(quern_context_get_options, nullptr, &options);
   refused(quern_context_get_options, context, nullptr);
+  refused(quern_context_get_tokens, nullptr, 0, &tokens, &count);
+  refused(quern_tokenizer_get_info, tokenizer, nullptr);
+  refused(quern_source_check, nullptr);
+  refused(quern_runtime_check_device, nullptr, "cpu");
   refused(quern_context_truncate, nullptr, 0, 0);
   refused(quern_evaluate, nullptr, &no_tokens);
   refused(quern_evaluate, context, nullptr);
@@ -198,16 +202,16 @@ TEST_F(Api, TokenizesAndDetokenizes) {
   Tokens tokens = tokens_from(quern_tokenize, original.data(), original.size(), 0);
   char* text = nullptr;
   size_t length = 0;
-  call(quern_detokenize, tokenizer, tokens.data(), tokens.size(), &text, &length);
+  call(quern_detokenize, tokenizer, tokens.data(), tokens.size(), 0, &text, &length);
   EXPECT_EQ(std::string(text, length + 1), original + '\0');
   quern_free(text);
   tokens.back() = -1;
   failure_of(Code::invalid_argument,
-             [&] { call(quern_detokenize, tokenizer, tokens.data(), tokens.size(), &text, &length); });
+             [&] { call(quern_detokenize, tokenizer, tokens.data(), tokens.size(), 0, &text, &length); });
 }
 
 TEST_F(Api, AChatPromptHasOneStartTokenAndQuotesStayText) {
-  failure_of(Code::not_found, [&] { tokens_from(quern_tokenize_chat, "[]"); });
+  failure_of(Code::not_found, [&] { tokens_from(quern_tokenize_chat, "[]", 0); });
   const Tokens tokens = chat_with("{{ bos_token }}{{ messages[0].content }}{{ eos_token }}");
   EXPECT_EQ(std::ranges::count(tokens, ScriptedModel::bos), 1);
   EXPECT_EQ(std::ranges::count(tokens, ScriptedModel::eos), 1);
@@ -222,14 +226,16 @@ TEST_F(Api, ABrokenTemplateSpoilsOnlyChat) {
 TEST_F(Api, DescriptionsAreValidJsonWhateverTheFileHolds) {
   ScriptedModel file;
   file.edit().set("cut\xE2\x82", std::string("\xFF\"\n"));
+  file.edit().set("escapes", std::string("\\\t\r\x1B\0é", 7));
   file.edit().set("numbers", std::vector<float>{0.1F, std::nanf(""), -INFINITY});
   file.edit().set("small", std::vector<int8_t>{-1, 65});
   file.edit().set("truths", std::vector<bool>{true, false});
   open(file);
   char* json = nullptr;
   call(quern_source_describe, source, &json);
-  EXPECT_THAT(json, AllOf(HasSubstr("\"cut\uFFFD\": \"\uFFFD\\\"\\n\""), HasSubstr("[0.1, null, null]"),
-                          HasSubstr("[-1, 65]"), HasSubstr("[true, false]")));
+  EXPECT_THAT(
+      json, AllOf(HasSubstr("\"cut\uFFFD\": \"\uFFFD\\\"\\n\""), HasSubstr("[0.1, null, null]"),
+                  HasSubstr(R"("\\\t\r\u001b\u0000é")"), HasSubstr("[-1, 65]"), HasSubstr("[true, false]")));
   quern_free(json);
 }
 
@@ -243,7 +249,7 @@ TEST_F(Api, RuntimeOptionsOverrideTheDefaults) {
   EXPECT_THAT(json, HasSubstr(R"("devices": [])"));
   quern_free(json);
 
-  options.cpu_repack = static_cast<quern_switch>(3);
+  options.cpu_repack = 3;
   quern_runtime* other = nullptr;
   failure_of(Code::invalid_argument, [&] { call(quern_runtime_create, &options, &other); });
 }
@@ -253,10 +259,76 @@ TEST_F(Api, ACancelledConversionKeepsTheOldFile) {
   const quern_reporter reporter{
       .size = sizeof reporter,
       .on_progress = [](void*, const char*, uint64_t done, uint64_t) { return done == 0 ? 1 : 0; }};
-  const quern_convert_options options{.size = sizeof options, .reporter = &reporter, .type = "q8_0"};
+  const quern_convert_options options{.size = sizeof options, .reporter = &reporter};
   failure_of(Code::cancelled, [&] { call(quern_source_convert, source, to_utf8(target).c_str(), &options); });
   EXPECT_EQ(MappedFile::open(target)->text(), "precious");
   EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(target.parent_path())), 1);
+}
+
+TEST_F(Api, TheHeadersVersionIsTheLibrarys) {
+  EXPECT_EQ(quern_version(),
+            fmt::format("{}.{}.{}", QUERN_VERSION_MAJOR, QUERN_VERSION_MINOR, QUERN_VERSION_PATCH));
+}
+
+TEST_F(Api, ATokenizerTellsItsFactsAndTakesAnotherTemplate) {
+  quern_tokenizer_info info{sizeof info};
+  call(quern_tokenizer_get_info, tokenizer, &info);
+  EXPECT_THAT(info, testing::FieldsAre(sizeof info, ScriptedModel::token_count, ScriptedModel::bos,
+                                       ScriptedModel::eos, 1, 0));
+
+  const quern_tokenizer_options options{.size = sizeof options, .chat_template = "{{ eos_token }}"};
+  quern_tokenizer_free(std::exchange(tokenizer, nullptr));
+  call(quern_tokenizer_load, source, &options, &tokenizer);
+  call(quern_tokenizer_get_info, tokenizer, &info);
+  EXPECT_EQ(info.has_chat_template, 1);
+  EXPECT_THAT(tokens_from(quern_tokenize_chat, R"([{"role": "user", "content": ""}])", 0),
+              ElementsAre(ScriptedModel::bos, ScriptedModel::eos));
+}
+
+TEST_F(Api, FlagsShapeChatPromptsAndDetokenizedText) {
+  const std::string opener = "{{ eos_token if add_generation_prompt }}";
+  EXPECT_THAT(chat_with(opener), Contains(ScriptedModel::eos));
+  EXPECT_THAT(chat_with(opener, QUERN_NO_GENERATION_PROMPT), ElementsAre(ScriptedModel::bos));
+  failure_of(Code::invalid_argument, [&] { chat_with(opener, QUERN_LITERAL); });
+
+  const auto text_with = [&](uint32_t flags) {
+    const Tokens tokens = {ScriptedModel::word, ScriptedModel::eos};
+    char* text = nullptr;
+    size_t length = 0;
+    call(quern_detokenize, tokenizer, tokens.data(), tokens.size(), flags, &text, &length);
+    std::string copy(text, length);
+    quern_free(text);
+    return copy;
+  };
+  EXPECT_EQ(text_with(0), "Yes</s>");
+  EXPECT_EQ(text_with(QUERN_KEEP_LEADING_SPACE), " Yes</s>");
+  EXPECT_EQ(text_with(QUERN_SKIP_CONTROL), "Yes");
+}
+
+TEST_F(Api, ToolsPickTheToolUseTemplate) {
+  ScriptedModel file;
+  file.edit().set("tokenizer.chat_template", std::string("{{ bos_token }}"));
+  file.edit().set("tokenizer.chat_template.tool_use", std::string("{{ eos_token }}"));
+  open(file);
+  const auto prompt = [&](const std::string& tools) {
+    const std::string request = R"({"messages": [{"role": "user", "content": ""}], "tools": )" + tools + "}";
+    return tokens_from(quern_tokenize_chat, request.c_str(), 0);
+  };
+  EXPECT_THAT(prompt("null"), ElementsAre(ScriptedModel::bos));
+  EXPECT_THAT(prompt("[{}]"), ElementsAre(ScriptedModel::bos, ScriptedModel::eos));
+}
+
+TEST_F(Api, ACancelledEvaluationKeepsItsFinishedSteps) {
+  const Tokens tokens = {5, 6, 7, 8, 9, 10};
+  const quern_reporter reporter{
+      .size = sizeof reporter,
+      .on_progress = [](void*, const char*, uint64_t done, uint64_t) { return done == 0 ? 1 : 0; }};
+  const quern_batch batch{
+      .size = sizeof batch, .reporter = &reporter, .count = tokens.size(), .tokens = tokens.data()};
+  failure_of(Code::cancelled, [&] { call(quern_evaluate, context, &batch); });
+  EXPECT_THAT(held(), ElementsAre(5, 6, 7, 8));
+  EXPECT_THAT(held(1), ElementsAre());
+  failure_of(Code::invalid_argument, [&] { held(2); });
 }
 
 }  // namespace

@@ -24,9 +24,10 @@ class Generate : public WithModel {
     parts.clear();
     options.size = sizeof options;
     options.user = this;
-    options.on_text = [](void* user, const char* text, size_t length) {
+    options.on_token = [](void* user, const quern_token_event* event) {
       auto& self = *static_cast<Generate*>(user);
-      self.parts.emplace_back(text, length);
+      self.parts.emplace_back(event->text, event->length);
+      self.ids.push_back(event->token);
       return self.parts.size() == self.stop_after ? 0 : 1;
     };
     call(quern_generate, context, tokenizer, prompt.data(), prompt.size(), &options, &result);
@@ -39,12 +40,7 @@ class Generate : public WithModel {
     return generate({question}, {.max_tokens = max_tokens, .stop_strings = &stop, .stop_string_count = 1});
   }
 
-  int64_t cached_tokens() {
-    int64_t length = 32;
-    while (quern_context_truncate(context, 0, length, nullptr) != QUERN_OK) --length;
-    return length;
-  }
-
+  Tokens ids;
   std::vector<std::string> parts;
   size_t stop_after = 0;
   quern_generate_result result{sizeof result};
@@ -53,6 +49,8 @@ class Generate : public WithModel {
 TEST_F(Generate, StreamsWholeCharactersUntilTheReplyEnds) {
   generate({filler, question});
   EXPECT_THAT(parts, ElementsAre(" Yes", "", "", "€", "!", ""));
+  EXPECT_THAT(ids, ElementsAre(ScriptedModel::word, ScriptedModel::byte(0xE2), ScriptedModel::byte(0x82),
+                               ScriptedModel::byte(0xAC), ScriptedModel::byte('!'), ScriptedModel::eos));
   EXPECT_EQ(result.finish, QUERN_FINISH_END_OF_REPLY);
   EXPECT_EQ(result.generated_tokens, 6);
 }
@@ -68,7 +66,7 @@ TEST_F(Generate, AReplyCutInsideACharacterIsStillValid) {
 
 TEST_F(Generate, TheLastTokenIsNotEvaluated) {
   EXPECT_EQ(generate(ending_in(a, 6), {.max_tokens = 3}), "bab");
-  EXPECT_EQ(cached_tokens(), 8);
+  EXPECT_EQ(held().size(), 8);
 }
 
 TEST_F(Generate, StopStringsMaySpanTokensOrNeverComplete) {
@@ -100,7 +98,7 @@ TEST_F(Generate, ABadRequestLeavesTheCacheAlone) {
   failure_of(Code::invalid_argument, [&] { generate_until(""); });
   failure_of(Code::invalid_argument, [&] { generate_until("\x82"); });
   failure_of(Code::invalid_argument, [&] { generate_until(nullptr); });
-  EXPECT_EQ(cached_tokens(), 5);
+  EXPECT_EQ(held().size(), 5);
 }
 
 TEST_F(Generate, ReusesTheCommonPrefixAndLeavesTheCacheOfAColdRun) {
@@ -123,7 +121,7 @@ TEST_F(Generate, TheCallbackStopsItBetweenTokens) {
   stop_after = 2;
   EXPECT_EQ(generate({a}), "ba");
   EXPECT_EQ(result.finish, QUERN_FINISH_CANCELLED);
-  EXPECT_EQ(cached_tokens(), 2);
+  EXPECT_EQ(held().size(), 2);
 }
 
 TEST_F(Generate, TheReporterCancelsBetweenStepsAndTheWorkIsKept) {
@@ -140,6 +138,24 @@ TEST_F(Generate, PenaltiesCountThePromptAndTheReply) {
   EXPECT_EQ(generate({b, a}, {.max_tokens = 1, .penalty_window = 1, .presence_penalty = 100}), "b");
   generate({a}, {.max_tokens = 4, .frequency_penalty = 25});
   EXPECT_THAT(parts, ElementsAre("b", "a", "b", testing::Ne("a")));
+}
+
+TEST_F(Generate, APromptThatCanBeCancelledStartsWithASmallStepAndLeavesTheSameCache) {
+  const quern_context_options options{.size = sizeof options, .context_tokens = 512, .sequences = 2};
+  quern_context_free(std::exchange(context, nullptr));
+  call(quern_context_create, model, &options, &context);
+  std::vector<uint64_t> steps;
+  const quern_reporter reporter{.size = sizeof reporter,
+                                .user = &steps,
+                                .on_progress = [](void* user, const char*, uint64_t done, uint64_t) {
+                                  static_cast<std::vector<uint64_t>*>(user)->push_back(done);
+                                  return 1;
+                                }};
+  EXPECT_EQ(generate(ending_in(a, 300), {.reporter = &reporter, .max_tokens = 1}), "b");
+  EXPECT_EQ(steps.at(1), 128);
+  EXPECT_EQ(steps.back(), 300);
+  evaluate(ending_in(a, 300), 1);
+  EXPECT_EQ(evaluate({b}), evaluate({b}, 1));
 }
 
 }  // namespace

@@ -125,6 +125,15 @@ class WithModel : public testing::Test {
     quern_runtime_free(std::exchange(runtime, nullptr));
   }
 
+  Tokens held(int32_t sequence = 0) const {
+    int32_t* tokens = nullptr;
+    size_t count = 0;
+    call(quern_context_get_tokens, context, sequence, &tokens, &count);
+    Tokens copy(tokens, tokens + count);
+    quern_free(tokens);
+    return copy;
+  }
+
   // The last token's logits.
   std::vector<float> evaluate(const Tokens& tokens, int32_t sequence = 0) {
     std::vector<float> logits(ScriptedModel::token_count);

@@ -115,3 +115,14 @@ def test_a_message_that_cannot_fit_costs_nothing(chat):
 def test_a_backslash_continues_the_line(chat):
     terminal = chat("--raw")
     assert lengths(terminal.type("x\\\ny?\n"))[0] == lengths(terminal.type("x-y?\n"))[0]
+
+
+def test_a_pasted_paragraph_is_one_message(chat):
+    terminal = chat("--raw")
+    expected = lengths(terminal.type("x-y-z?\n"))[0]
+    assert lengths(terminal.type("x\ny\nz?\n"))[0] == expected
+    os.write(terminal.keyboard, b"x\ny\nz")
+    assert not select.select([terminal.keyboard], [], [], 0.3)[0], "the last line is not finished"
+    assert lengths(terminal.type("?\n"))[0] == expected
+    assert "Yes€!" in terminal.type("?\n\x04", until=b"reply")
+    assert terminal.process.wait(60) == 0

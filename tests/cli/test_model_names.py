@@ -10,7 +10,7 @@ import gguf
 import numpy as np
 import pytest
 from mock_hub import MockHub
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from scripted_model import write_scripted
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
@@ -154,3 +154,100 @@ def test_ctrl_c_cancels_a_download_which_later_resumes(quern, hub, model, tmp_pa
     release.set()
     assert os.listdir(tmp_path) == ["home"] and not list(tmp_path.rglob("*.gguf"))
     assert quern("run", "owner/name", "-p", "?") == "Yes€!"
+
+
+def test_mistakes_show_before_anything_is_downloaded(quern, hub, folder, tmp_path):
+    hub.publish("owner/name", {file.name: file for file in folder.iterdir()})
+    assert "Q4_K_M" in quern.error("run", "owner/name:Q9", "-p", "x")
+    assert "Q4_K_M" in quern.error("convert", "owner/name", "-o", tmp_path / "x", "--type", "q9", status=2)
+    assert "abacus" in quern.error("run", "owner/name", "-p", "x", "--device", "abacus")
+    assert not hub.downloads()
+
+
+def test_tokenize_fetches_no_weights_and_keeps_the_cached_ones_in_use(quern, hub, folder):
+    files = {file.name: file for file in folder.iterdir()}
+    hub.publish("owner/name", files)
+    ids = quern("tokenize", folder, "-p", "Hello")
+    offline = quern.environment | {"HF_HUB_OFFLINE": "1"}
+    assert quern("tokenize", "owner/name", "-p", "Hello") == ids
+    assert quern("tokenize", "owner/name", "-p", "Hello", env=offline) == ids
+    assert sorted(hub.downloads()) == ["config.json", "tokenizer.json"]
+
+    reply = quern("run", "owner/name", *GREEDY)
+    hub.publish("owner/name", files | {"README.md": b"new"})
+    assert quern("tokenize", "owner/name", "-p", "Hello") == ids
+    assert quern("run", "owner/name", *GREEDY, env=offline) == reply
+
+
+def test_a_model_that_cannot_run_is_not_converted(quern, folder, tmp_path):
+    broken = shutil.copytree(folder, tmp_path / "broken")
+    tensors = load_file(folder / "model.safetensors")
+    del tensors["model.layers.0.mlp.up_proj.weight"]
+    save_file(tensors, broken / "model.safetensors")
+    assert "ffn_up.weight is missing" in quern.error("convert", broken, "-o", tmp_path / "out.gguf")
+    assert os.listdir(tmp_path) == ["broken"]
+    quern("convert", write_scripted(tmp_path / "vocabulary.gguf", weights=False), "-o", tmp_path / "out.gguf")
+
+
+@pytest.mark.parametrize(
+    "line", ["run -p x", "perplexity -p x", "logits -p x -o o", "convert -o o --type q4_0"]
+)
+def test_an_unknown_architecture_is_named_before_its_tokenizer(quern, tmp_path, line):
+    writer = gguf.GGUFWriter(tmp_path / "new.gguf", "novel")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("unheard-of")
+    writer.add_token_list(["a"])
+    writer.add_tensor("token_embd.weight", np.ones((1, 32), "f4"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    assert "its architecture is novel" in quern.error(*line.split(), "new.gguf", cwd=tmp_path)
+    assert "unheard-of" in quern.error("tokenize", "new.gguf", "-p", "x", cwd=tmp_path)
+
+
+def test_only_the_folders_own_weights_stand_for_it(quern, folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    shard = shutil.copy(copy / "model.safetensors", copy / "part.safetensors")
+    weight_map = dict.fromkeys(load_file(shard), shard.name)
+    (copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    for line in ["run -p x", "tokenize -p x", "convert -o out.gguf"]:
+        assert "part.safetensors is neither" in quern.error(*line.split(), shard, cwd=tmp_path)
+    (copy / "model.safetensors").rename(copy / "finetuned.safetensors")
+    assert "is neither" in quern.error("run", copy / "finetuned.safetensors", *GREEDY)
+    for name in [shard, copy / "model.safetensors.index.json"]:
+        assert quern("run", name, *GREEDY) == quern("run", folder, *GREEDY)
+
+
+def test_inspect_shows_safetensors_that_are_no_model_under_their_own_names(quern, tmp_path):
+    def shapes(name):
+        return {
+            tensor["name"]: tensor["shape"]
+            for tensor in json.loads(quern("inspect", name, "--json"))["tensors"]
+        }
+
+    expected = {"n" * 80: [2, 3], "scalar": []}
+    for name in ["lone.safetensors", "model.safetensors"]:
+        save_file({key: np.ones(shape, "f4") for key, shape in expected.items()}, tmp_path / name)
+        assert shapes(tmp_path / name) == expected
+    (tmp_path / "config.json").write_text('{"model_type": "novel"}')
+    assert shapes(tmp_path) == expected
+    assert "novel" in quern.error("run", tmp_path, "-p", "x")
+
+
+def test_convert_never_replaces_its_input(quern, folder, model, tmp_path):
+    shutil.copytree(folder, tmp_path / "f")
+    shutil.copy(model, tmp_path / "m.gguf")
+    (tmp_path / "link.gguf").symlink_to("m.gguf")
+    pairs = [
+        ("m.gguf", "./m.gguf"),
+        ("link.gguf", "m.gguf"),
+        ("f", "f/model.safetensors"),
+        ("f", "f/config.json"),
+    ]
+    for source, target in pairs:
+        before = (tmp_path / target).read_bytes()
+        assert "own files" in quern.error("convert", f"{source}:Q8_0", "-o", target, cwd=tmp_path, status=2)
+        assert (tmp_path / target).read_bytes() == before
+    for _ in range(2):
+        quern("convert", "f", "-o", "f/model.gguf", cwd=tmp_path)

@@ -141,3 +141,9 @@ def test_real_models_answer(quern, smollm2, gpt2):
     question = "What is the capital of France?"
     assert "Paris" in quern("run", smollm2, "-p", question, "-n", 12, "--temp", 0)
     assert quern("run", gpt2, "-p", "One, two, three,", "-n", 3, "--temp", 0) == " four, five"
+
+
+def test_a_template_from_a_file(quern, model, tmp_path):
+    (tmp_path / "template").write_bytes("{{ messages[0].content }}?\r\n".encode("utf-8-sig"))
+    assert quern("run", model, "-p", "a", "-n", 9, "--chat-template-file", tmp_path / "template") == "Yes€!"
+    assert "absent" in quern.error("run", model, "-p", "a", "--chat-template-file", tmp_path / "absent")

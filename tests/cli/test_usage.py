@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 import signal
+import time
 
 import pytest
 from scripted_model import write_scripted
@@ -40,6 +41,9 @@ def test_help(quern, command):
         ("run M -p x -f x", "--file"),
         ("run M -p x --colour", "--colour"),
         ("run M -p x --raw --system x", "--raw"),
+        ("run M -p x -fa", "no option -fa"),
+        ("run M -p x -ctk q8_0", "no option -ctk"),
+        ("bench M -sys x", "no option -sys"),
         ("run M -p x -n many", "many"),
         ("run M -p x -n 1.5", "1.5"),
         ("run M -p x -c 99999999999999999999", "-c"),
@@ -150,3 +154,28 @@ def test_a_file_cut_short_while_mapped_is_a_failure(quern, tmp_path):
     os.read(process.stdout.fileno(), 1)
     os.truncate(path, 0)
     assert "cut short" in quern.finish(process, status=1)[1]
+
+
+def test_llama_cpps_long_names_with_one_dash(quern, model):
+    assert quern("run", model, "-p", "?", "-no-cnv", "-r", "€", "-n9") == " Yes"
+    assert "device: reference" in quern.run("run", model, "-p", "?", "-dev", "reference")[1]
+    assert "prompt: 10 tokens" in quern.run("run", model, "-p", "?", "-sys", "abcd")[1]
+    bench = ["bench", model, "-p", 8, "-n", 0, "-r", 1, "-o", "json"]
+    assert json.loads(quern(*bench, "-ub", 2, "-b", 4))[0]["n_batch"] == 2
+
+
+def test_a_second_ctrl_c_does_not_wait_for_the_step(quern, model, tmp_path):
+    long_step = ["-p", "x" * 30000, "-b", 1 << 15, "--device", "reference"]
+    process = quern.start("logits", model, *long_step, "-o", tmp_path / "out.npy")
+
+    def ticks():
+        with open(f"/proc/{process.pid}/stat") as status:
+            return int(status.read().split()[13])
+
+    while process.poll() is None and ticks() < 100:
+        time.sleep(0.05)
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.1)
+    assert "second Ctrl-C" in quern.finish(process, status=1)[1]
+    assert not (tmp_path / "out.npy").exists()

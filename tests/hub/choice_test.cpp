@@ -1,6 +1,6 @@
 #include "hub/choice.h"
 
-#include "hub/spelling.h"
+#include "base/contained_path.h"
 #include "support/helpers.h"
 
 namespace quern {

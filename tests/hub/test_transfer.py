@@ -178,7 +178,7 @@ def test_refusals_give_the_way_out(hub, client):
     hub.tamper = lambda request, _: refusal(403, "GatedRepo") if "/resolve/" in request.path else None
     assert "accept its terms" in client.fetch().error("network")
     hub.tamper = lambda *_: refusal(403, "", "not in \x1b[2Jyour country")
-    assert "denies access to a/b (HTTP 403, not in ?[2Jyour country)" in client.fetch().error("network")
+    assert r"denies access to a/b (HTTP 403, not in \x1B[2Jyour country)" in client.fetch().error("network")
 
 
 def test_a_model_too_large_for_the_disk_is_refused_at_once(hub, client):
@@ -270,7 +270,7 @@ def test_hashes_and_commits_cannot_leave_the_cache(hub, client, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "body", [b"<html>", b"{}", b'[{"type": "file", "size": -1}]', b"[" * 100 + b"]" * 100]
+    "body", [b"<html>", b"{}", b'[{"type": "file", "size": -1}]', b"[" * 200 + b"]" * 200]
 )
 def test_a_listing_that_is_none(hub, client, body):
     hub.tamper = lambda request, _: Reply(200, body) if "/tree/" in request.path else None

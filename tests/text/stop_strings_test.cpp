@@ -1,7 +1,7 @@
 #include "text/stop_strings.h"
 
+#include "base/utf8.h"
 #include "support/helpers.h"
-#include "text/utf8.h"
 
 namespace quern {
 namespace {

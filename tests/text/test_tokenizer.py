@@ -462,7 +462,6 @@ def test_gguf_scores_match_sentencepiece(build, spm, tmp_path):
 @pytest.mark.parametrize(
     ("name", "rows", "reason"),
     [
-        ("flagged_qwen2", 2000, "'<left>' has lstrip"),
         ("odd_pattern", 2000, "no tokenizer.ggml.pre name"),
         ("prefix_space", 2000, "no tokenizer.ggml.pre name"),
         ("metaspace_always", 2000, "does more than SentencePiece"),
@@ -537,3 +536,58 @@ def test_configuration_files(edited, folders, tmp_path):
     for model in quern, quern.convert(tmp_path / "model.gguf", 2000)[0]:
         facts = model.describe()
         assert (facts["template"], facts["ends"]) == ("one\ntwo", [5, 6, 7, id_of("</s>"), *known])
+
+
+@pytest.mark.parametrize("name", ["llama3", "llama2"])
+def test_markers_that_are_not_special_stay_text_when_quoted(build, folders, tmp_path, name):
+    reference = reference_of(folders(name))
+    markers, others = ["<think>", "[TURN]", "<|user|>", "<end_of_turn>"], ["<unrelated>", "ox", "\t\t"]
+    reference.add_tokens([AddedToken(text, normalized=text == "[TURN]") for text in markers + others])
+    reference.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "chat_template.jinja").write_text("\t\tox[TURN]<think>{{ '<|' + role + '|>' }}")
+    folder = Quern(build, tmp_path)
+    for quern in folder, folder.convert(tmp_path / "model.gguf", 2000)[0]:
+        for text in markers + others:
+            token = reference.token_to_id(text)
+            assert token in quern.encode([text])[0]
+            assert (token in quern.encode([text], literal=[0, len(text)])[0]) == (text in others), text
+        assert quern.stream([[reference.token_to_id("<think>")]], skip_control=True) == [["<think>", ""]]
+        assert reference.token_to_id("<end_of_turn>") in quern.describe()["ends"]
+    texts = random_texts(7, 200, markers + others)
+    assert_same(texts, folder.encode(texts), ids_of(reference, texts))
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_the_template_for_tools_is_converted(build, folders, tmp_path, as_files):
+    from transformers import PreTrainedTokenizerFast
+
+    saved = PreTrainedTokenizerFast(tokenizer_object=reference_of(folders("llama3")))
+    saved.chat_template = {"default": "plain", "tool_use": "tools"}
+    saved.save_pretrained(tmp_path)
+    if not as_files:
+        (tmp_path / "chat_template.jinja").unlink()
+        (tmp_path / "additional_chat_templates/tool_use.jinja").unlink()
+        named = [{"name": name, "template": text} for name, text in saved.chat_template.items()]
+        (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": named}))
+    fields = gguf.GGUFReader(Quern(build, tmp_path).convert(tmp_path / "model.gguf", 2000)[0].model).fields
+    keys = gguf.Keys.Tokenizer
+    assert fields[keys.CHAT_TEMPLATE].contents() == "plain"
+    assert fields[keys.CHAT_TEMPLATE_N.format(name="tool_use")].contents() == "tools"
+    assert fields[keys.CHAT_TEMPLATES].contents() == ["tool_use"]
+
+
+def test_options_of_added_tokens_are_dropped_with_a_warning(build, folders, tmp_path):
+    converted, warnings = Quern(build, folders("flagged_qwen2")).convert(tmp_path / "model.gguf", 2000)
+    assert "lstrip" in warnings and "'<left>'" in warnings
+    assert converted.encode(["a<left>b"]) == ids_of(reference_of(folders("flagged_qwen2")), ["a<left>b"])
+
+
+@pytest.mark.parametrize("name", ["llama3", "llama2"])
+def test_added_tokens_past_the_embedding_are_dropped_with_a_warning(edited, folders, tmp_path, name):
+    reference = reference_of(folders(name))
+    rows = reference.get_vocab_size()
+    quern = edited(name, files={"tokenizer_config.json": {"pad_token": "[PAD]"}})
+    converted, warnings = quern.convert(tmp_path / "model.gguf", rows)
+    assert "'[PAD]'" in warnings
+    assert (converted.describe()["size"], converted.describe()["pad"]) == (rows, -1)
+    assert_same(TEXTS, converted.encode(TEXTS), ids_of(reference, TEXTS))

@@ -84,5 +84,14 @@ TEST(Tokenizer, RefusesBadIdsAndRanges) {
   failure_of(Code::bad_file, [&] { const Tokenizer refused(vocabulary); });
 }
 
+TEST(GgufVocabulary, AFilesBytesAreEscapedInMessages) {
+  for (const char* key : {"pre", "model"}) {
+    EXPECT_THAT(failure_with(Code::unsupported, key, std::string("\x1B[2J")), HasSubstr(R"('\x1B[2J')"));
+  }
+  for (const char* merge : {"\x1B", "\x1B a", "a \x1B"}) {
+    EXPECT_THAT(failure_with(Code::bad_file, "merges", Strings{merge}), testing::Not(HasSubstr("\x1B")));
+  }
+}
+
 }  // namespace
 }  // namespace quern

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-static int print(void* stream, const char* text, size_t length) {
-  return fwrite(text, 1, length, stream) == length;
+static int print(void* stream, const quern_token_event* event) {
+  return fwrite(event->text, 1, event->length, stream) == event->length;
 }
 
 int main(int argc, char** argv) {
@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
   int32_t* prompt = NULL;
   size_t count = 0;
   const quern_generate_options options = {
-      .size = sizeof options, .max_tokens = 32, .user = stdout, .on_text = print};
+      .size = sizeof options, .max_tokens = 32, .user = stdout, .on_token = print};
 
   const int failed =
       quern_runtime_create(NULL, &runtime, &error) || quern_source_open(argv[1], NULL, &source, &error) ||

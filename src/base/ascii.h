@@ -1,10 +1,8 @@
-// ASCII helpers, and the checks that text from a server passes before it becomes a path.
+// ASCII text, whatever the locale.
 #pragma once
 
 #include <string>
 #include <string_view>
-
-#include "base/printable.h"
 
 namespace quern {
 
@@ -18,9 +16,5 @@ std::string_view ascii_trimmed(std::string_view text);
 
 // Exactly so many lower-case hexadecimal digits.
 bool is_hex_digest(std::string_view text, size_t digits);
-
-// Whether a file name with '/' between its folders stays below the folder that it is joined to, on any
-// system.
-bool is_contained_path(std::string_view path);
 
 }  // namespace quern

@@ -1,6 +1,4 @@
-#include "hub/spelling.h"
-
-#include <algorithm>
+#include "base/ascii.h"
 
 namespace quern {
 
@@ -21,18 +19,6 @@ std::string_view ascii_trimmed(std::string_view text) {
 
 bool is_hex_digest(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-bool is_contained_path(std::string_view path) {
-  const auto is_special = [](unsigned char c) { return c < ' ' || c == 0x7f || c == '\\' || c == ':'; };
-  if (std::ranges::any_of(path, is_special)) return false;
-  for (size_t start = 0; start <= path.size();) {
-    const size_t end = std::min(path.find('/', start), path.size());
-    // Windows drops trailing dots and spaces, so ".. " would climb too.
-    if (path.substr(start, end - start).find_first_not_of(". ") == std::string_view::npos) return false;
-    start = end + 1;
-  }
-  return true;
 }
 
 }  // namespace quern
