@@ -144,9 +144,8 @@ def compare_starts(arguments: argparse.Namespace) -> None:
 
     start = measure("start", "Hello", 0)
     memory = measure("memory", "12" * 250, 1)
-    print(
-        f"\n| 1b q4_k_m, a file of {file.stat().st_size / 2**20:.0f} MiB | {QUERN} | {LLAMA} |\n| --- | ---: | ---: |"
-    )
+    print(f"\n| 1b q4_k_m, a file of {file.stat().st_size / 2**20:.0f} MiB | {QUERN} | {LLAMA} |")
+    print("| --- | ---: | ---: |")
     print(f"| Start to first token and exit, seconds | {start[QUERN]:.2f} | {start[LLAMA]:.2f} |")
     print(f"| Peak resident memory at `-c 512`, MiB | {memory[QUERN]:,.0f} | {memory[LLAMA]:,.0f} |")
 

@@ -29,4 +29,6 @@ if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
     target_include_directories(${target} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
     add_dependencies(backends_test ${target})
   endforeach()
+  # For the linter, one emulated build says all that three would.
+  set_target_properties(quern-emulated-avx2 quern-emulated-avxvnni PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -5,6 +5,7 @@
 namespace quern {
 namespace {
 
+using CpuAttention = CpuVariantTest;
 QUERN_FOR_EACH_VARIANT(CpuAttention);
 
 struct Query {

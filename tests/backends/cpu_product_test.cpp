@@ -3,6 +3,7 @@
 namespace quern {
 namespace {
 
+using CpuProduct = CpuVariantTest;
 QUERN_FOR_EACH_VARIANT(CpuProduct);
 
 // Inputs are exact in 8 bits, which leaves only the rounding of float sums.

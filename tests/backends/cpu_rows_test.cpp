@@ -3,6 +3,7 @@
 namespace quern {
 namespace {
 
+using CpuRows = CpuVariantTest;
 QUERN_FOR_EACH_VARIANT(CpuRows);
 
 TEST_P(CpuRows, NormsAndSoftmaxAtAnyLength) {

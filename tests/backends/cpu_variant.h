@@ -9,7 +9,7 @@ namespace quern {
 class CpuVariantTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    const std::string variant = GetParam();
+    const std::string& variant = GetParam();
     const bool forced = variant.ends_with("_emulated");
     options_.cpu_variant = variant.substr(0, variant.find('_'));
     for (const CpuVariant& known : cpu_variants()) {
@@ -52,7 +52,6 @@ inline std::vector<std::string> variants_to_test() {
 }
 
 #define QUERN_FOR_EACH_VARIANT(suite)                                      \
-  using suite = CpuVariantTest;                                            \
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(variants_to_test()), \
                            [](const auto& test) { return test.param; })
 

@@ -41,8 +41,10 @@ bool StepBuilder::is_quantised(Id weight) const {
 
 void StepBuilder::note_uses(std::span<const kit::Group> groups, std::vector<bool>& multiplied) {
   for (const Id output : graph_.outputs()) needs_floats_[output] = true;
-  for (const auto& [result, product] : groups) {
-    for (const Id id : product ? std::vector{product->bias, product->residual} : graph_[result].operands) {
+  for (const kit::Group& group : groups) {
+    const std::optional<kit::FusedProduct>& product = group.product;
+    for (const Id id :
+         product ? std::vector{product->bias, product->residual} : graph_[group.result].operands) {
       if (id != no_value) needs_floats_[id] = true;
     }
     if (!product) continue;
@@ -164,6 +166,7 @@ Lowered StepBuilder::finish() {
     }
   }
   std::vector<kit::Access> accesses;
+  accesses.reserve(lowered_.steps.size());
   for (const Step& step : lowered_.steps) accesses.push_back(step.access);
   const std::vector<int> phases = kit::assign_phases(accesses, lowered_.buffers.size());
   for (size_t step = 0; step < phases.size(); ++step) lowered_.steps[step].phase = phases[step];

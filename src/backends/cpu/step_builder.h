@@ -60,7 +60,8 @@ class StepBuilder {
   void add(Step step);
   // A step whose units are a value's rows.
   template <class Kernel>
-  void add_for_rows(const Operand& value, int64_t cost_of_row, Kernel kernel, int64_t workspace_bytes = 0) {
+  void add_for_rows(const Operand& value, int64_t cost_of_row, const Kernel& kernel,
+                    int64_t workspace_bytes = 0) {
     add({.work = [=](const Frame& frame) { return Work{value.rows(frame), value.rows(frame) * cost_of_row}; },
          .run =
              [=](const Frame& frame, Range rows, uint8_t* workspace) {

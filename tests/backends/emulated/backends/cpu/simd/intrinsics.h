@@ -3,6 +3,11 @@
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #define SIMDE_NO_INLINE  // the kernels unroll so far that inlining would take minutes
+#include <simde/x86/f16c.h>
+#include <simde/x86/fma.h>
+
+// Clang's SSE2 header has this name already.
+#define __m128bh unused_m128bh  // NOLINT(bugprone-reserved-identifier)
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
@@ -10,11 +15,6 @@
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/shuffle.h>
-#include <simde/x86/f16c.h>
-#include <simde/x86/fma.h>
-
-#include <array>
-#include <bit>
 
 namespace quern::emulated {
 
