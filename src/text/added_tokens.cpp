@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "base/ascii.h"
 #include "base/utf8.h"
@@ -89,7 +90,7 @@ AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, bool normalized
 
 void AddedTokenFinder::index_entries() {
   std::erase_if(entries_, [](const Entry& entry) { return entry.text.empty(); });
-  std::ranges::stable_sort(entries_, {}, &Entry::text);
+  std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::tie(entry.text, entry.id); });
   for (const Entry& entry : entries_) first_bytes_.set(static_cast<uint8_t>(entry.text[0]));
 }
 
