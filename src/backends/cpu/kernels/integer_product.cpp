@@ -8,15 +8,21 @@ namespace {
 
 constexpr int steps_per_block = block_columns / 4;
 
+// Without a wide dot, signed codes are multiplied as magnitudes and signs.
+constexpr bool by_signs(Arithmetic arithmetic) { return !QUERN_HAS_WIDE_DOT && arithmetic.code_bits == 8; }
+
+template <Arithmetic A>
 struct UnpackedBlock {
-  U32 all_codes[steps_per_block][panel_vectors];
+  U32 all_codes[steps_per_block][by_signs(A) ? 2 : 1][panel_vectors];  // the second are the magnitudes
   F32 factors[2][panel_vectors];  // two groups' scales, or a scale and a minimum
 
-  QUERN_INLINE U32 codes(int step, int side) const { return all_codes[step][side]; }
+  QUERN_INLINE U32 codes(int step, int side) const { return all_codes[step][0][side]; }
+  QUERN_INLINE U32 unsigned_codes(int step, int side) const {
+    return all_codes[step][by_signs(A) ? 1 : 0][side];
+  }
   QUERN_INLINE F32 scale(int group, int side) const { return factors[group][side]; }
   QUERN_INLINE F32 minimum(int side) const { return factors[1][side]; }
 };
-static_assert(sizeof(UnpackedBlock) * chunk_blocks == unpacked_chunk_bytes);
 
 QUERN_INLINE I32 four_codes(const ActivationBlock& x, int step) {
   return splat(load_unaligned<int32_t>(&x.codes[4 * step]));
@@ -46,13 +52,14 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
     QUERN_UNROLL
     for (int step = run; step < run + depth; ++step) {
       const U32 codes[] = {weights.codes(step, 0), weights.codes(step, 1)};
+      const U32 unsigned_codes[] = {weights.unsigned_codes(step, 0), weights.unsigned_codes(step, 1)};
       QUERN_UNROLL
       for (int token = 0; token < Tokens; ++token) {
         QUERN_UNROLL
         for (int side = 0; side < panel_vectors; ++side) {
           const I32 input = four_codes(x[token], step);
           narrow[token][side] +=
-              A.code_bits == 8 ? signed_pair_dot(codes[side], input) : pair_dot(codes[side], input);
+              pair_dot(unsigned_codes[side], by_signs(A) ? times_signs(input, codes[side]) : input);
           if (step + 1 == run + depth) {
             sums[token][side] += add_pairs(narrow[token][side]);
             if (step + 1 < first + Steps) QUERN_KEEP_IN_REGISTER(sums[token][side]);
@@ -130,13 +137,16 @@ void times_one_row(const PanelWork& work) {
 }
 
 template <const Format& F>
-void unpack(const PanelWork& work, UnpackedBlock* __restrict blocks) {
+void unpack(const PanelWork& work, UnpackedBlock<arithmetic_of(F)>* __restrict blocks) {
   for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
-    UnpackedBlock& target = blocks[number];
+    auto& target = blocks[number];
     for (int side = 0; side < panel_vectors; ++side) {
       QUERN_UNROLL
-      for (int step = 0; step < steps_per_block; ++step)
-        target.all_codes[step][side] = block.codes(step, side);
+      for (int step = 0; step < steps_per_block; ++step) {
+        target.all_codes[step][0][side] = block.codes(step, side);
+        if constexpr (by_signs(arithmetic_of(F)))
+          target.all_codes[step][1][side] = block.unsigned_codes(step, side);
+      }
       target.factors[0][side] = block.scale(0, side);
       if constexpr (F.has_minimum()) target.factors[1][side] = block.minimum(side);
       if constexpr (arithmetic_of(F).groups() == 2) target.factors[1][side] = block.scale(1, side);
@@ -145,7 +155,7 @@ void unpack(const PanelWork& work, UnpackedBlock* __restrict blocks) {
 }
 
 template <Arithmetic A, int Tokens>
-[[gnu::noinline]] void times_tile(const UnpackedBlock* blocks, int64_t count, const ActivationBlock* x,
+[[gnu::noinline]] void times_tile(const UnpackedBlock<A>* blocks, int64_t count, const ActivationBlock* x,
                                   F32* totals, SlowFetch& __restrict fetch) {
   F32 sums[Tokens][panel_vectors];
   load_totals(totals, sums);
@@ -161,7 +171,7 @@ template <Arithmetic A, int Tokens>
 }
 
 template <Arithmetic A>
-void times_rows(const PanelWork& work, const UnpackedBlock* blocks, int64_t packed_bytes) {
+void times_rows(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t packed_bytes) {
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
   SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, token_tile));
   for_each_tile<token_tile>(work.rows, [&]<int Tokens>(int64_t row) {
@@ -173,7 +183,8 @@ void times_rows(const PanelWork& work, const UnpackedBlock* blocks, int64_t pack
 template <const Format& F>
 void panel_product(const PanelWork& work) {
   if (work.input.rows == 1) return times_one_row<F>(work);
-  auto* blocks = reinterpret_cast<UnpackedBlock*>(work.unpacked);
+  auto* blocks = reinterpret_cast<UnpackedBlock<arithmetic_of(F)>*>(work.unpacked);
+  static_assert(sizeof *blocks * chunk_blocks <= unpacked_chunk_bytes);
   unpack<F>(work, blocks);
   times_rows<arithmetic_of(F)>(work, blocks, F.bytes_for(chunk_columns) * panel_rows);
 }

@@ -63,6 +63,13 @@ struct PackedBlock {
     return bytes;
   }
 
+  QUERN_INLINE U32 unsigned_codes(int step, int side) const {
+#if !QUERN_HAS_WIDE_DOT
+    if constexpr (arithmetic_of(F).code_bits == 8) return magnitudes(codes(step, side));
+#endif
+    return codes(step, side);
+  }
+
   // An F16 times a small integer is exact in a float.
   QUERN_INLINE F32 scale(int group, int side) const {
     const F32 whole = halves(F.scale_offset, side);

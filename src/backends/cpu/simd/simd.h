@@ -3,8 +3,7 @@
 // An instruction set's header gives `lanes`; the vectors F32, I32 and U32; how many of them a kernel may use
 // as accumulators; the tokens in an integer product's tile; fma, max and min (which give their second operand
 // for a NaN); round_to_int; loads and stores that change width; and look_up_bytes, in a table of 16. It has
-// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot, signed_pair_dot and
-// add_pairs.
+// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot and its helpers.
 #pragma once
 
 #include <algorithm>
