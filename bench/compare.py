@@ -56,7 +56,7 @@ class Contender:
             sizes = ["-p", "0", "-n", "0", "-gp", f"{test.depth},{test.generated}"]
         elif test.depth:
             sizes += ["-d", str(test.depth)]
-        repetitions = 1 if test.prompt + test.depth > 512 else 3
+        repetitions = 3 if test.model.startswith("135m") and test.prompt + test.depth <= 512 else 1
         options = ["-m", str(file), "-t", str(threads), "-r", str(repetitions), "-o", "json"]
         (result,) = json.loads(output_of([*self.command, *sizes, *options]))
         return float(median(result["samples_ts"]))
