@@ -72,7 +72,8 @@ ContainerLimits container_limits(const Path& root) {
     // A container sees its own group as the mount's top, whatever the path says, so every level is read.
     Path group = root / "sys/fs/cgroup" / line.substr(first + 1, second - first - 1);
     read_limits(group, limits);
-    for (const Path& level : Path(line.substr(second + 1)).relative_path()) read_limits(group /= level, limits);
+    for (const Path& level : Path(line.substr(second + 1)).relative_path())
+      read_limits(group /= level, limits);
   }
   return limits;
 }

@@ -29,7 +29,8 @@ enum class GroupScales : uint8_t {
 };
 
 // In a block format, value = scale x group scale x level - minimum x group minimum, where a code's level is
-// code - zero, or levels[code], or for 8-bit codes the signed byte. Without group scales the minimum is added.
+// code - zero, or levels[code], or for 8-bit codes the signed byte. Without group scales the minimum is
+// added.
 struct Format {
   std::string_view name;
   uint32_t gguf_type;
