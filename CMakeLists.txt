@@ -15,7 +15,7 @@ if(QUERN_BUILD_TESTS)
 endif()
 
 # A layer may include only the layers that it names here, and theirs.
-quern_layer(base LIBRARIES fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+quern_layer(base LIBRARIES fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 quern_layer(quant USES base)
 quern_layer(formats USES quant LIBRARIES nlohmann_json::nlohmann_json)
 quern_layer(text USES formats LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
