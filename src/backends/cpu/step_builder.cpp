@@ -42,16 +42,15 @@ bool StepBuilder::is_quantised(Id weight) const {
 void StepBuilder::note_uses(std::span<const kit::Group> groups, std::vector<bool>& multiplied) {
   for (const Id output : graph_.outputs()) needs_floats_[output] = true;
   for (const kit::Group& group : groups) {
-    const std::optional<kit::FusedProduct>& product = group.product;
+    const kit::FusedProduct product = group.product.value_or(kit::FusedProduct{});
     for (const Id id :
-         product ? std::vector{product->bias, product->residual} : graph_[group.result].operands) {
+         group.product ? std::vector{product.bias, product.residual} : graph_[group.result].operands) {
       if (id != no_value) needs_floats_[id] = true;
     }
-    if (!product) continue;
-    for (const Id weight : {product->weight, product->multiplier}) {
+    for (const Id weight : {product.weight, product.multiplier}) {
       if (weight == no_value) continue;
       multiplied[weight] = true;
-      (is_quantised(weight) ? needs_blocks_ : needs_floats_)[product->input] = true;
+      (is_quantised(weight) ? needs_blocks_ : needs_floats_)[product.input] = true;
     }
   }
 }
