@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/numbers.h"
 #include "formats/gguf_header.h"
 #include "formats/mapped_tensors.h"
 
@@ -30,7 +31,11 @@ Shard open_shard(const Path& path) {
   if (count == 0 || count == 1) return shard;
   shard.count = count;
   shard.index = shard.header.metadata.integer("split.no").value_or(-1);
-  if (shard.index < 0 || shard.index >= count || count > max_shards) {
+  if (count > max_shards) {
+    fail(Code::bad_file, "{} claims {} parts, past the limit of {}: the file is damaged, download it again",
+         shard.name, with_commas(count), with_commas(max_shards));
+  }
+  if (shard.index < 0 || shard.index >= count) {
     fail(Code::bad_file, "{} has split.no {} and split.count {}: the file is damaged, download it again",
          shard.name, shard.index, count);
   }

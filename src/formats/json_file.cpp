@@ -76,13 +76,19 @@ json parse_json(std::string_view text, const std::string& name) {
          name, with_commas(text.size()), with_commas(max_json_bytes));
   }
   int depth = 0;
+  size_t values = 1;
   bool python = false;
   scan_outside_strings(text, [&](size_t at) -> size_t {
     const char c = text[at];
     python |= c == 'N' || c == 'I';
     depth += c == '[' || c == '{' ? 1 : c == ']' || c == '}' ? -1 : 0;
-    if (depth <= max_json_depth) return 1;
+    values += c == '[' || c == '{' || c == ',' ? 1 : 0;
+    if (depth <= max_json_depth && values <= max_json_values) return 1;
     refuse_other_kind(text, name, FileKind::json);
+    if (values > max_json_values) {
+      fail(Code::bad_file, "{} passes the limit of {} JSON values: check that it is the right file", name,
+           with_commas(max_json_values));
+    }
     fail(Code::bad_file, "{} is nested more than {} levels deep: check that it is the right file", name,
          max_json_depth);
   });

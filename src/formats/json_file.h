@@ -13,6 +13,7 @@ namespace quern {
 
 inline constexpr size_t max_json_bytes = size_t{256} << 20;
 inline constexpr int max_json_depth = 128;
+inline constexpr size_t max_json_values = 1 << 23;  // one can take 3 bytes in the file and 100 in memory
 
 nlohmann::json read_json_file(const Path& path);
 

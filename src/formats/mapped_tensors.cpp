@@ -47,6 +47,10 @@ void check_extents(const std::vector<StoredTensor>& tensors, const std::string& 
 }  // namespace
 
 void check_shape(const TensorInfo& tensor, const std::string& file_name) {
+  if (tensor.shape.size() > max_axes) {
+    fail(Code::bad_file, "{}: {} has {} axes, past the limit of {}: the file is damaged, download it again",
+         file_name, printable(tensor.name), with_commas(tensor.shape.size()), max_axes);
+  }
   int64_t values = 1;
   for (const int64_t size : tensor.shape) {
     // An empty axis must not hide the size of the others: rows() multiplies them without it.

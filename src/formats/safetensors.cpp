@@ -139,8 +139,7 @@ void add_shards(MappedTensors& model, const Path& index_path) {
   if (endings.contains(".safetensors")) {
     fail(Code::not_found,
          "{} has safetensors files, but neither model.safetensors nor model.safetensors.index.json: download "
-         "the "
-         "one that the model has",
+         "the one that the model has",
          name);
   }
   if (endings.contains(".gguf"))
@@ -148,8 +147,7 @@ void add_shards(MappedTensors& model, const Path& index_path) {
   if (endings.contains(".bin") || endings.contains(".pt") || endings.contains(".pth")) {
     fail(Code::unsupported,
          "{} has weights only as PyTorch pickles such as pytorch_model.bin, which quern does not read: "
-         "download "
-         "the safetensors version, or load the model in transformers and call save_pretrained",
+         "download the safetensors version, or load the model in transformers and call save_pretrained",
          name);
   }
   fail(Code::not_found, "{} has no model.safetensors or model.safetensors.index.json: download the weights",

@@ -133,6 +133,7 @@ Value round_filter(const Call& call) {
   if (digits < 0 || digits > 15) reject("'round' supports a precision from 0 to 15");
   if (method == "common") {
     if (call.self.is_integral()) return to_int(call);
+    if (std::abs(call.self.as_real()) >= 0x1p52) return call.self;  // whole already, and slow to print
     // Printing rounds the exact binary value, as Python does; scaling would round twice.
     return Value::real(
         read_number<double>(fmt::format("{:.{}f}", call.self.as_real(), digits)).value_or(NAN));

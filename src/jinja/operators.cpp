@@ -1,6 +1,7 @@
 #include "jinja/operators.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <compare>
 
@@ -122,7 +123,10 @@ Value repeat(const Value& value, int64_t count) {
       reject("a repeated string passes the limit of {} bytes", with_commas(max_text_bytes));
     }
     MarkedText out;
-    for (int64_t i = 0; i < count; ++i) append(out, value.as_text());
+    for (int bit = std::bit_width(static_cast<uint64_t>(count)); bit-- > 0;) {
+      append(out, MarkedText(out));
+      if ((count >> bit) % 2 == 1) append(out, value.as_text());
+    }
     return Value::string(std::move(out), value.is_safe());
   }
   if (count > 0 && value.length() > max_items / count) {

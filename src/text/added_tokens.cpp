@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <span>
 #include <tuple>
 
 #include "base/ascii.h"
@@ -91,34 +90,43 @@ AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, bool normalized
 void AddedTokenFinder::index_entries() {
   std::erase_if(entries_, [](const Entry& entry) { return entry.text.empty(); });
   std::ranges::sort(entries_, {}, [](const Entry& entry) { return std::tie(entry.text, entry.id); });
-  for (const Entry& entry : entries_) first_bytes_.set(static_cast<uint8_t>(entry.text[0]));
+  entries_.erase(std::ranges::unique(entries_, {}, &Entry::text).begin(), entries_.end());
+  for (int32_t previous = -1; Entry& entry : entries_) {
+    first_bytes_.set(static_cast<uint8_t>(entry.text[0]));
+    entry.shorter = previous++;
+    while (entry.shorter >= 0 && !entry.text.starts_with(entries_[entry.shorter].text)) {
+      entry.shorter = entries_[entry.shorter].shorter;
+    }
+  }
 }
 
 void AddedTokenFinder::find_markers_in(std::string_view chat_template) {
   FlaggedText source;
   source.append(chat_template, false);
+  std::vector<bool> seen(entries_.size());
   for (size_t at = 0; at < chat_template.size(); ++at) {
-    const Entry* entry = longest_at(source.view(), at);
-    if (entry != nullptr && mixes_words_and_signs(entry->text))
-      entries_[entry - entries_.data()].is_marker = true;
+    if (const Entry* entry = longest_at(source.view(), at)) seen[entry - entries_.data()] = true;
+  }
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    if (seen[i] && mixes_words_and_signs(entries_[i].text)) entries_[i].is_marker = true;
   }
 }
 
+// Whatever entry the text starts with, the last entry that sorts before the text starts with it too.
 const AddedTokenFinder::Entry* AddedTokenFinder::longest_at(FlaggedView input, size_t begin) const {
-  if (!first_bytes_[static_cast<uint8_t>(input.text[begin])]) return nullptr;
-  const Entry* longest = nullptr;
-  std::span<const Entry> candidates = entries_;
-  for (size_t depth = 0; !candidates.empty() && begin + depth < input.text.size(); ++depth) {
-    const auto byte_at_depth = [depth](const Entry& entry) {
-      return depth < entry.text.size() ? static_cast<uint8_t>(entry.text[depth]) : -1;
-    };
-    const int byte = static_cast<uint8_t>(input.text[begin + depth]);
-    candidates = std::ranges::equal_range(candidates, byte, {}, byte_at_depth);
-    if (candidates.empty() || candidates[0].text.size() != depth + 1) continue;
-    if (!candidates[0].is_marker || !input.slice(begin, begin + depth + 1).has_literal())
-      longest = &candidates[0];
+  const std::string_view rest = input.text.substr(begin);
+  if (!first_bytes_[static_cast<uint8_t>(rest[0])]) return nullptr;
+  const auto text_of = [](const Entry& entry) { return std::string_view(entry.text); };
+  auto index = std::ranges::upper_bound(entries_, rest, {}, text_of) - entries_.begin() - 1;
+  if (index < 0) return nullptr;
+  const size_t shared = std::ranges::mismatch(rest, entries_[index].text).in1 - rest.begin();
+  const size_t first_literal = input.slice(begin, begin + shared).first_literal();
+  for (; index >= 0; index = entries_[index].shorter) {
+    const Entry& entry = entries_[index];
+    if (entry.text.size() <= shared && (!entry.is_marker || entry.text.size() <= first_literal))
+      return &entry;
   }
-  return longest;
+  return nullptr;
 }
 
 void AddedTokenFinder::split(FlaggedView input, std::vector<int32_t>& ids,

@@ -24,14 +24,15 @@ class AddedTokenFinder {
  private:
   struct Entry : AddedToken {
     std::string text;
-    bool is_marker;  // gives a chat its structure, so literal text never spells it
+    bool is_marker;        // gives a chat its structure, so literal text never spells it
+    int32_t shorter = -1;  // the longest other entry that this one starts with
   };
 
   void index_entries();
   void find_markers_in(std::string_view chat_template);
   const Entry* longest_at(FlaggedView input, size_t begin) const;
 
-  std::vector<Entry> entries_;  // sorted by text
+  std::vector<Entry> entries_;  // sorted by text, each text once
   std::bitset<256> first_bytes_;
 };
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <queue>
 
+#include "base/printable.h"
 #include "base/utf8.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
@@ -156,7 +157,7 @@ class RankedBpe final : public Bpe {
       if (source.kinds[merge.left] == TokenKind::byte || source.kinds[merge.right] == TokenKind::byte) {
         fail(Code::unsupported,
              "the merge that makes '{}' joins byte-fallback tokens, which is not supported",
-             source.tokens[merge.result]);
+             printable(source.tokens[merge.result]));
       }
       if (is_text(merge.result)) ranks_[slot_of(merge.left, merge.right)] = rank;
       ++rank;

@@ -15,7 +15,8 @@ struct FlaggedView {
   FlaggedView slice(size_t begin, size_t end) const {
     return {text.substr(begin, end - begin), flags.substr(begin, end - begin)};
   }
-  bool has_literal() const { return flags.find('\1') != std::string_view::npos; }
+  size_t first_literal() const { return flags.find('\1'); }
+  bool has_literal() const { return first_literal() != std::string_view::npos; }
 };
 
 struct FlaggedText {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -13,10 +14,16 @@ namespace quern {
 // differently is translated or refused. Safe to use from several threads.
 class Pattern {
  public:
+  // The backtracking left to one text, however many patterns and pieces it goes through. Each piece adds
+  // enough to go over it many times, but not for quadratic or exponential work.
+  struct Budget {
+    uint64_t steps = 10'000'000;
+  };
+
   explicit Pattern(std::string source);
 
   // Visits, in order, each match and each stretch between two, except empty ones. `text` must be valid UTF-8.
-  void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
+  void split(std::string_view text, Budget& budget, const std::function<void(std::string_view)>& visit) const;
 
  private:
   std::string source_;

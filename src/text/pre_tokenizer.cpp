@@ -15,16 +15,17 @@ PreTokenizer::PreTokenizer(std::span<const PreTokenizerStep> steps) {
   }
 }
 
-void PreTokenizer::run(size_t step, std::string_view word, bool at_start, const Visit& visit) const {
+void PreTokenizer::run(size_t step, std::string_view word, bool at_start, Pattern::Budget& budget,
+                       const Visit& visit) const {
   if (step == steps_.size()) return visit(word);
   const auto next = [&](std::string_view part) {
-    run(step + 1, part, at_start, visit);
+    run(step + 1, part, at_start, budget, visit);
     at_start = false;
   };
   const Step& current = steps_[step];
   switch (current.kind) {
     case PreTokenizerStep::Kind::split:
-      if (current.pattern) current.pattern->split(word, std::cref(next));
+      if (current.pattern) current.pattern->split(word, budget, std::cref(next));
       return;
     case split_before:
       while (!word.empty()) {

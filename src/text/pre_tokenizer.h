@@ -19,8 +19,8 @@ class PreTokenizer {
   explicit PreTokenizer(std::span<const PreTokenizerStep> steps);
 
   // `at_start` says that nothing comes before `text` in the input. A word is valid only during its visit.
-  void split(std::string_view text, bool at_start, const Visit& visit) const {
-    run(0, text, at_start, visit);
+  void split(std::string_view text, bool at_start, Pattern::Budget& budget, const Visit& visit) const {
+    run(0, text, at_start, budget, visit);
   }
 
  private:
@@ -28,7 +28,8 @@ class PreTokenizer {
     std::optional<Pattern> pattern;
   };
 
-  void run(size_t step, std::string_view word, bool at_start, const Visit& visit) const;
+  void run(size_t step, std::string_view word, bool at_start, Pattern::Budget& budget,
+           const Visit& visit) const;
 
   std::vector<Step> steps_;
 };

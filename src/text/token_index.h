@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +10,8 @@
 
 namespace quern {
 
-// Finds a token by its spelling; of two with the same, a normal one. It borrows the vocabulary's tokens.
+// Finds a token by its spelling; of two with the same, a normal one. It borrows the vocabulary's tokens,
+// and does not see those that come later.
 class TokenIndex {
  public:
   explicit TokenIndex(const Vocabulary& vocabulary);
@@ -29,7 +29,7 @@ class TokenIndex {
 
   size_t slot_of(std::string_view token, uint32_t hash) const;
 
-  std::span<const std::string> tokens_;
+  const std::vector<std::string>& tokens_;
   std::vector<Slot> slots_;
 };
 

@@ -37,9 +37,9 @@ struct Tokenizer::Tables {
   AddedTokenFinder normalized_tokens{vocabulary, true};
   PreTokenizer pre_tokenizer{vocabulary.pipeline.pre_tokenizer};
   std::unique_ptr<WordEncoder> word_encoder = make_word_encoder(vocabulary);
-  std::string pieces;                   // end to end
-  std::vector<size_t> piece_starts{0};  // by id, and one more
-  std::vector<int32_t> end_ids = vocabulary.end_ids;
+  std::string pieces;                                 // end to end
+  std::vector<size_t> piece_starts{0};                // by id, and one more
+  std::vector<int32_t> end_ids = vocabulary.end_ids;  // sorted
 
   explicit Tables(Vocabulary source) : vocabulary(std::move(source)) {
     if (vocabulary.eos) end_ids.push_back(*vocabulary.eos);
@@ -51,6 +51,7 @@ struct Tokenizer::Tables {
       piece_starts.push_back(pieces.size());
       if (quern::is_control(vocabulary.kinds[id]) && is_known_end_of_turn(token)) end_ids.push_back(id);
     }
+    std::ranges::sort(end_ids);
   }
 };
 
@@ -67,10 +68,11 @@ std::vector<int32_t> Tokenizer::encode(const MarkedText& text, bool add_special)
     tables.word_encoder->encode(word, ids);
   };
 
+  Pattern::Budget budget;
   tables.raw_tokens.split(to_valid_text(text).view(), ids, [&](FlaggedView raw, size_t raw_offset) {
     const FlaggedText normalized = normalize(source.pipeline.normalizer, raw);
     tables.normalized_tokens.split(normalized.view(), ids, [&](FlaggedView stretch, size_t offset) {
-      tables.pre_tokenizer.split(stretch.text, raw_offset == 0 && offset == 0, encode_word);
+      tables.pre_tokenizer.split(stretch.text, raw_offset == 0 && offset == 0, budget, encode_word);
     });
   });
 
@@ -91,7 +93,7 @@ bool Tokenizer::is_control(int32_t id) const {
   return id >= 0 && id < size() && quern::is_control(vocabulary().kinds[id]);
 }
 
-bool Tokenizer::ends_generation(int32_t id) const { return std::ranges::count(tables_->end_ids, id) > 0; }
+bool Tokenizer::ends_generation(int32_t id) const { return std::ranges::binary_search(tables_->end_ids, id); }
 
 int32_t Tokenizer::size() const { return static_cast<int32_t>(vocabulary().tokens.size()); }
 

@@ -11,7 +11,12 @@ namespace quern {
 namespace {
 
 constexpr size_t max_steps = 16;
+constexpr size_t max_step_bytes = 64;
+constexpr size_t max_pattern_bytes = 16384;
+constexpr size_t max_token_bytes = 4096;
 constexpr size_t max_added_token_bytes = 1024;
+constexpr size_t max_template_bytes = 1 << 20;  // no more would be rendered
+constexpr size_t max_end_ids = 1024;
 constexpr double max_growth = 16;
 
 // Steps nest on the stack, and those that replace text multiply its size.
@@ -19,7 +24,11 @@ void check_pipeline(const Pipeline& pipeline) {
   if (pipeline.normalizer.size() > max_steps || pipeline.pre_tokenizer.size() > max_steps) {
     fail(Code::unsupported, "the tokenizer has more than {} normalizers or pre-tokenizer steps", max_steps);
   }
-  const auto check_text = [](std::string_view text, bool needed) {
+  const auto check_text = [](std::string_view text, bool needed, size_t limit = max_step_bytes) {
+    if (text.size() > limit) {
+      fail(Code::unsupported, "a step of the tokenizer holds a text of {} bytes; the limit is {}",
+           with_commas(text.size()), with_commas(limit));
+    }
     if (!is_valid_utf8(text) || (needed && text.empty())) {
       fail(Code::unsupported, "a step of the tokenizer looks for an empty text, or holds invalid UTF-8");
     }
@@ -36,13 +45,29 @@ void check_pipeline(const Pipeline& pipeline) {
   }
   for (const PreTokenizerStep& step : pipeline.pre_tokenizer) {
     const bool maps_bytes = step.kind == PreTokenizerStep::Kind::byte_alphabet;
-    check_text(step.text, !maps_bytes);
+    check_text(step.text, !maps_bytes,
+               step.kind == PreTokenizerStep::Kind::split ? max_pattern_bytes : max_step_bytes);
     if (maps_bytes) growth *= 2;
     if (step.kind == PreTokenizerStep::Kind::mark_spaces) growth *= static_cast<double>(step.text.size());
   }
   if (growth > max_growth) {
     fail(Code::unsupported, "the tokenizer's steps can make a text {:.0f} times longer; the limit is {}",
          growth, max_growth);
+  }
+}
+
+void check_sizes(const Vocabulary& vocabulary) {
+  const auto check = [&](size_t id, std::string_view kind, size_t limit) {
+    if (vocabulary.tokens[id].size() <= limit) return;
+    fail(Code::unsupported, "the {} {} has {} bytes; the limit is {}", kind, id,
+         with_commas(vocabulary.tokens[id].size()), with_commas(limit));
+  };
+  for (size_t id = 0; id < vocabulary.tokens.size(); ++id) check(id, "token", max_token_bytes);
+  for (const AddedToken& token : vocabulary.added) check(token.id, "added token", max_added_token_bytes);
+  const size_t template_bytes = std::max(vocabulary.chat_template.size(), vocabulary.tool_template.size());
+  if (template_bytes > max_template_bytes) {
+    fail(Code::bad_file, "the chat template has {} bytes, more than the limit of {}",
+         with_commas(template_bytes), with_commas(max_template_bytes));
   }
 }
 
@@ -79,6 +104,12 @@ void relabel_ends_of_turn(Vocabulary& vocabulary) {
   }
 }
 
+void check_end_id_count(size_t count) {
+  if (count <= max_end_ids) return;
+  fail(Code::bad_file, "the model lists {} tokens that end generation; the limit is {}", with_commas(count),
+       with_commas(max_end_ids));
+}
+
 void check_vocabulary(const Vocabulary& vocabulary) {
   const size_t size = vocabulary.tokens.size();
   if (size == 0 || size > max_vocabulary_size) {
@@ -103,20 +134,17 @@ void check_vocabulary(const Vocabulary& vocabulary) {
   check_id(vocabulary.eos, "the EOS token");
   check_id(vocabulary.unk, "the unknown token");
   check_id(vocabulary.pad, "the padding token");
+  check_end_id_count(vocabulary.end_ids.size());
   for (const int32_t id : vocabulary.end_ids) check_id(id, "a token that ends generation");
   for (const Merge& merge : vocabulary.merges) {
     for (const int32_t id : {merge.left, merge.right, merge.result}) check_id(id, "a token of a merge");
   }
-  for (const AddedToken& token : vocabulary.added) {
-    check_id(token.id, "an added token");
-    if (vocabulary.tokens[token.id].size() > max_added_token_bytes) {
-      fail(Code::unsupported, "the added token {} is longer than {} bytes", token.id, max_added_token_bytes);
-    }
-  }
+  for (const AddedToken& token : vocabulary.added) check_id(token.id, "an added token");
   if ((vocabulary.add_bos && !vocabulary.bos) || (vocabulary.add_eos && !vocabulary.eos) ||
       (vocabulary.pipeline.unknown_fallback && !vocabulary.unk)) {
     fail(Code::bad_file, "the tokenizer uses a BOS, EOS or unknown token without saying which token that is");
   }
+  check_sizes(vocabulary);
   check_pipeline(vocabulary.pipeline);
 }
 

@@ -103,6 +103,7 @@ inline constexpr int64_t max_vocabulary_size = int64_t{1} << 22;
 
 // Fails unless every id is a token's, every list has the right length and the pipeline is within its limits.
 void check_vocabulary(const Vocabulary& vocabulary);
+void check_end_id_count(size_t count);
 
 // Whether a control token with this spelling ends a turn, in any model that has it.
 bool is_known_end_of_turn(std::string_view token);

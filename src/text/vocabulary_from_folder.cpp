@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/numbers.h"
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "formats/json_file.h"
@@ -105,6 +106,14 @@ void read_post_processor(const std::string& type, const json& step, Vocabulary& 
   }
 }
 
+// Ids may leave gaps, but each id up to the last costs memory.
+void check_id_is_near(int32_t id, size_t listed_tokens) {
+  constexpr size_t max_unused_ids = 65536;
+  if (static_cast<size_t>(id) < listed_tokens + max_unused_ids) return;
+  fail(Code::bad_file, "a token has the id {} but only {} are listed; the limit is {} unused ids",
+       with_commas(id), with_commas(listed_tokens), with_commas(max_unused_ids));
+}
+
 void put_token(Vocabulary& vocabulary, int32_t id, const std::string& text, TokenKind kind) {
   if (id >= std::ssize(vocabulary.tokens)) {
     vocabulary.tokens.resize(id + 1);
@@ -132,7 +141,9 @@ void read_model(const json& model, Vocabulary& vocabulary) {
   pipeline.byte_fallback = flag(model, "byte_fallback");
   pipeline.fuse_unknown = flag(model, "fuse_unk");
 
-  for (const auto& [token, id] : model.at("vocab").get_ref<const json::object_t&>()) {
+  const auto& listed = model.at("vocab").get_ref<const json::object_t&>();
+  for (const auto& [token, id] : listed) {
+    check_id_is_near(id_of(id), listed.size());
     const bool is_byte = pipeline.byte_fallback && byte_of_token(token);
     put_token(vocabulary, id_of(id), token, is_byte ? TokenKind::byte : TokenKind::normal);
   }
@@ -189,7 +200,8 @@ class FolderReader {
     try {
       (this->*reader)(content);
     } catch (const json::exception& error) {
-      fail(Code::bad_file, "{} does not have the expected structure: {}", to_utf8(path), error.what());
+      fail(Code::bad_file, "{} does not have the expected structure: {}", to_utf8(path),
+           printable(error.what()));
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", to_utf8(path), error.what());
     }
@@ -210,10 +222,13 @@ class FolderReader {
         member(file, "post_processor"), "processors",
         [&](const std::string& type, const json& step) { read_post_processor(type, step, vocabulary_); });
     for_each_step(member(file, "decoder"), "decoders", check_decoder);
-    for (const json& token : member(file, "added_tokens")) add_token(id_of(token.at("id")), token);
+    const json& added = member(file, "added_tokens");
+    listed_tokens_ = file.at("model").at("vocab").size() + added.size();
+    for (const json& token : added) add_token(id_of(token.at("id")), token);
   }
 
   void add_token(int32_t id, const json& token) {
+    check_id_is_near(id, listed_tokens_);
     const bool special = flag(token, "special");
     const std::string& text = text_of(token.at("content"));
     put_token(vocabulary_, id, text, special ? TokenKind::control : TokenKind::user_defined);
@@ -225,6 +240,7 @@ class FolderReader {
   void read_tokenizer_config(const json& file) {
     const json& listed = member(file, "added_tokens_decoder");
     config_lists_tokens_ = !listed.is_null();
+    listed_tokens_ += listed.size();
     for (const auto& entry : listed.items()) add_token(id_of(json::parse(entry.key())), entry.value());
     read_roles(file);
 
@@ -244,16 +260,21 @@ class FolderReader {
     if (token.is_null()) return std::nullopt;
     const std::string& text = text_of(token.is_object() ? token.at("content") : token);
     if (text.empty()) return std::nullopt;
-    const auto& tokens = vocabulary_.tokens;
     const auto [known, is_new] = added_ids_.try_emplace(text);
     int32_t& id = known->second;
     if (is_new) {
-      id = static_cast<int32_t>(std::ranges::find(tokens, text) - tokens.begin());
+      id = model_index().find(text).value_or(static_cast<int32_t>(vocabulary_.tokens.size()));
       added_[id] = {id, flag(token, "lstrip"), flag(token, "rstrip"), flag(token, "normalized"),
                     flag(token, "single_word")};
     }
     put_token(vocabulary_, id, text, TokenKind::control);
     return id;
+  }
+
+  // Few folders need it: most list their control tokens as added ones.
+  const TokenIndex& model_index() {
+    if (!model_index_) model_index_.emplace(vocabulary_);
+    return *model_index_;
   }
 
   void read_roles(const json& file) {
@@ -311,8 +332,10 @@ class FolderReader {
   Vocabulary vocabulary_;
   std::map<int32_t, AddedToken> added_;
   std::map<std::string, int32_t> added_ids_;
-  bool config_lists_tokens_ =
-      false;  // then special_tokens_map.json is a leftover, and transformers ignores it
+  std::optional<TokenIndex> model_index_;
+  size_t listed_tokens_ = 0;
+  // If so, special_tokens_map.json is a leftover, and transformers ignores it.
+  bool config_lists_tokens_ = false;
 };
 
 }  // namespace

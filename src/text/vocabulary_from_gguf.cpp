@@ -35,8 +35,9 @@ void read_special_ids(const Metadata& metadata, const Reporter& reporter, Vocabu
     if (id && std::ranges::count(vocabulary.end_ids, *id) == 0) vocabulary.end_ids.push_back(*id);
   };
   constexpr std::string_view list_key = "tokenizer.ggml.eos_token_ids";
-  for (const int64_t id : metadata.integers(list_key).value_or(std::vector<int64_t>()))
-    ends(checked(id, list_key));
+  const std::vector<int64_t> listed = metadata.integers(list_key).value_or(std::vector<int64_t>());
+  check_end_id_count(listed.size());
+  for (const int64_t id : listed) ends(checked(id, list_key));
   ends(read("tokenizer.ggml.eot_token_id"));
   ends(read("tokenizer.ggml.eom_token_id"));
 }

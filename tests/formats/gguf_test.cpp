@@ -151,6 +151,22 @@ TEST_F(Gguf, RefusesHugeCounts) {
   }
 }
 
+TEST_F(Gguf, RefusesAHugeHeader) {
+  const Path path = scribble(folder, "GGUF" + u32(3) + u64(0) + u64(8));
+  // Strings of 64 MiB, as holes in the file.
+  for (const char* key : {"a", "b", "c", "d"}) {
+    std::ofstream(path, std::ios::binary | std::ios::app) << counted(key) + u32(8) + u64(64 << 20);
+    resize_file(path, file_size(path) + (64 << 20));
+  }
+  EXPECT_THAT(failure_of(Code::bad_file, [&] { open_gguf(path); }), HasSubstr("limit of 268,435,456 bytes"));
+}
+
+TEST_F(Gguf, RefusesTooManyShards) {
+  sample.add("split.no", 4, u32(0));
+  sample.add("split.count", 4, u32(65536));
+  EXPECT_THAT(refusal(open_gguf, sample.bytes()), HasSubstr("65,536 parts, past the limit of 65,535"));
+}
+
 TEST_F(Gguf, RefusesImpossibleTensors) {
   const auto with = [&](const GgufSample::Tensor& tensor) {
     GgufSample changed = sample;

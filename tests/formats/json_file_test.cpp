@@ -39,6 +39,13 @@ TEST(JsonFile, LimitsSize) {
   EXPECT_THAT(failure_of(Code::bad_file, [&] { read_json_file(path); }), HasSubstr("limit of 268,435,456"));
 }
 
+TEST(JsonFile, LimitsValues) {
+  std::string text = "[";
+  while (text.size() < max_json_values / 2 * 3) text += "{},{},{},{},{},{},{},{},";
+  EXPECT_THAT(json_refusal(text + "{}]"), HasSubstr("limit of 8,388,608 JSON values"));
+  EXPECT_TRUE(parse_json('"' + std::string(max_json_values, ',') + '"', "text").is_string());
+}
+
 TEST(JsonFile, SaysWhatIsWrong) {
   EXPECT_THAT(json_refusal("{\n\"a\": 1,\n}"), HasSubstr("line 3"));
   EXPECT_THAT(json_refusal("[\"\xFF\"]"), HasSubstr("\\xFF"));

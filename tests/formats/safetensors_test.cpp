@@ -97,6 +97,7 @@ TEST_F(Safetensors, SaysWhatIsWrongWithAFile) {
       {safetensors_file(R"({"t":5})", ""), "t lacks a valid"},
       {with_entry("[-1]", "[0,4]"), "t lacks a valid"},
       {with_entry("[1]", "[0]"), "t lacks a valid"},
+      {with_entry("[1,1,1,1,1,1,1,1,1]", "[0,4]"), "t has 9 axes, past the limit of 8"},
       {with_entry("[2]", "[0,4]"), "has 4 bytes but its shape needs 8"},
       {with_entry("[4294967296,4294967296]", "[0,0]"), "t claims more than"},
       {with_entry("[1]", "[9223372036854775803,9223372036854775807]"), "claims to start"}};

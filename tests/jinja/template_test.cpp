@@ -103,6 +103,12 @@ TEST(Limits, Nesting) {
   };
   EXPECT_EQ(render(nested(max_nesting - 2)), "1");
   EXPECT_THAT(failure(nested(max_nesting)), HasSubstr("limit of 64"));
+  std::string chain;
+  for (int i = 0; i < 200; ++i) chain += " | trim";
+  EXPECT_EQ(render("{{ 1" + chain + " }}"), "1");
+  EXPECT_THAT(failure("{{ 1" + chain + chain + " }}"), HasSubstr("limit of 256"));
+  EXPECT_THAT(failure("{% macro f() %}{{ f()" + chain + " }}{% endmacro %}{{ f() }}"),
+              HasSubstr("limit of 512"));
 }
 
 TEST(Limits, MacroCalls) {
@@ -120,6 +126,14 @@ TEST(Limits, Sizes) {
   EXPECT_THAT(failure(iterated("[1]", "ns.x + ns.x", 64)), HasSubstr("limit of 1,000,000 items"));
   EXPECT_THAT(failure("{% set s = 'a' * 1000 %}{% for i in range(99999) %}{{ s }}{% endfor %}"),
               HasSubstr("limit of 33,554,432 bytes"));
+}
+
+TEST(Limits, PiecesOfAString) {
+  const std::string lines = "{% set s = 'a\\n' * 1000001 %}";
+  EXPECT_THAT(failure(lines + "{{ s.split() }}"), HasSubstr("over 1,000,000 words"));
+  EXPECT_THAT(failure(lines + "{{ s.splitlines() }}"), HasSubstr("over 1,000,000 lines"));
+  EXPECT_THAT(failure(lines + "{{ s.count('a') }}"), HasSubstr("over 1,000,000 matches"));
+  EXPECT_THAT(failure("{{ strftime_now('a' * 1023) }}"), HasSubstr("limit of 1022 bytes"));
 }
 
 TEST(Limits, StepsCoverLoopsMemoryAndSharedValues) {
