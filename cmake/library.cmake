@@ -4,7 +4,7 @@ set(api_exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
 add_library(quern SHARED ${api_sources})
 add_library(quern::quern ALIAS quern)
 target_include_directories(quern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(quern PRIVATE quern_generation quern_chat quern_hub quern_import quern_convert)
+target_link_libraries(quern PRIVATE quern_generation quern_speech quern_vision quern_check quern_chat quern_hub quern_import quern_convert)
 target_link_options(quern PRIVATE LINKER:--version-script=${api_exports} LINKER:--gc-sections)
 set_source_files_properties(src/api/boundary.cpp PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
 set_target_properties(quern PROPERTIES

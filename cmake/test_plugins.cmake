@@ -3,7 +3,7 @@ set(test_plugins ${PROJECT_BINARY_DIR}/tests/plugins)
 
 quern_module(quern-other-abi ${test_plugins} tests/runtime/odd_plugin.cpp)
 add_library(quern-absent SHARED tests/runtime/odd_plugin.cpp)
-target_include_directories(quern-absent PRIVATE src)
+target_include_directories(quern-absent PRIVATE include)
 set_target_properties(quern-absent PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${test_plugins}/absent)
 quern_module(quern-needy ${test_plugins} tests/runtime/odd_plugin.cpp)
 target_link_libraries(quern-needy PRIVATE -Wl,--no-as-needed quern-absent)

@@ -74,6 +74,7 @@ typedef struct quern_reporter {
 /* The runtime: plugins and their devices */
 
 typedef struct quern_runtime quern_runtime;
+typedef struct quern_profile quern_profile; /* see diagnose.h */
 
 typedef enum quern_switch { QUERN_DEFAULT = 0, QUERN_ON = 1, QUERN_OFF = 2 } quern_switch;
 
@@ -84,6 +85,9 @@ typedef struct quern_runtime_options {
   int32_t cpu_repack;       /* QUERN_CPU_REPACK; a quern_switch */
   const char* cpu_variant;  /* QUERN_CPU_VARIANT */
   const char* backend_path; /* QUERN_BACKEND_PATH */
+  const char* disable;   /* QUERN_DISABLE: kernels, fusions or layouts to switch off, with commas between */
+  const char* depthwise; /* QUERN_DWCONV: "direct" or "im2col" */
+  const quern_profile* profile;
 } quern_runtime_options;
 
 QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
@@ -188,7 +192,7 @@ typedef struct quern_model_options {
   size_t size;
   const quern_reporter* reporter;
   int32_t threads;    /* for loading */
-  const char* device; /* by default the best one */
+  const char* device; /* by default the best one; of several, with commas, an op takes the first that can */
 } quern_model_options;
 
 /* The strings live as long as the model. */

@@ -16,7 +16,8 @@ namespace {
 #define QUERN_ENDS_WITH(Struct, member) \
   static_assert(offsetof(Struct, member) + sizeof(Struct::member) == sizeof(Struct), "it ends in padding")
 QUERN_ENDS_WITH(quern_reporter, on_progress);
-QUERN_ENDS_WITH(quern_runtime_options, backend_path);
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
+QUERN_ENDS_WITH(quern_runtime_options, profile);
 QUERN_ENDS_WITH(quern_source_options, type);
 // NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
 QUERN_ENDS_WITH(quern_convert_options, reporter);

@@ -33,6 +33,8 @@ T* required(T* pointer, const char* name) {
   return pointer;
 }
 
+inline std::string_view or_empty(const char* text) { return text == nullptr ? "" : text; }
+
 // An empty array may be null.
 template <class T>
 std::span<T> required_array(T* pointer, size_t count, const char* name) {

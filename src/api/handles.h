@@ -31,6 +31,10 @@ struct quern_source {
   }
 };
 
+struct quern_profile {
+  std::shared_ptr<quern::Profile> profile;
+};
+
 struct quern_tokenizer {
   quern::Tokenizer tokenizer;
 };

@@ -1,5 +1,6 @@
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/task.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -10,8 +11,9 @@ quern_status quern_model_load(const quern_runtime* runtime, const quern_source* 
     auto& result = cleared(model, "model");
     const auto given = read_struct(options, "options");
     const TensorSource& tensors = *required(source, "source")->tensors();
-    auto device = required(runtime, "runtime")->registry.open(given.device == nullptr ? "" : given.device);
-    result = new quern_model{std::make_shared<const Model>(std::move(device), tensors, given.threads,
+    require_task(tensors, Task::text);
+    Target target = required(runtime, "runtime")->registry.open(or_empty(given.device));
+    result = new quern_model{std::make_shared<const Model>(std::move(target), tensors, given.threads,
                                                            reporter_from(given.reporter))};
   });
 }

@@ -13,6 +13,9 @@ quern_status quern_runtime_create(const quern_runtime_options* options, quern_ru
     RuntimeOptions settings = RuntimeOptions::from_environment();
     if (given.backend_path != nullptr) settings.backend_path = split_search_path(given.backend_path);
     if (given.cpu_variant != nullptr) settings.cpu_variant = given.cpu_variant;
+    if (given.disable != nullptr) settings.disable = given.disable;
+    if (given.depthwise != nullptr) settings.depthwise = depthwise_form_named(given.depthwise);
+    if (given.profile != nullptr) settings.profile = given.profile->profile;
     const int32_t repack = given.cpu_repack;
     if (repack < QUERN_DEFAULT || repack > QUERN_OFF) {
       fail(Code::invalid_argument, "cpu_repack is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF", repack);
@@ -33,6 +36,5 @@ quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, q
 
 quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,
                                         quern_error** error) {
-  return guarded(error,
-                 [&] { required(runtime, "runtime")->registry.open(device == nullptr ? "" : device); });
+  return guarded(error, [&] { required(runtime, "runtime")->registry.open(or_empty(device)); });
 }

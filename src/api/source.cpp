@@ -4,13 +4,13 @@
 #include "api/describe.h"
 #include "api/handles.h"
 #include "api/model_name.h"
+#include "api/task.h"
 #include "base/resources.h"
 #include "convert/quantised_source.h"
 #include "formats/gguf.h"
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
 #include "import/import.h"
-#include "models/language_model.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -60,7 +60,7 @@ void open_folder(quern_source& source) {
 
 // Quantising follows an architecture's rules, and a file that is written should run.
 void check_unless_vocabulary(const quern_source& source) {
-  if (source.is_folder || !source.stored->tensors().empty()) build_language_model(*source.stored);
+  if (source.is_folder || !source.stored->tensors().empty()) workload_of(*source.stored);
 }
 
 quern_source open_source(const ModelLocation& location, bool needs_weights, const Reporter& reporter) {
@@ -120,7 +120,7 @@ quern_status quern_source_open(const char* name, const quern_source_options* opt
 void quern_source_free(quern_source* source) { delete source; }
 
 quern_status quern_source_check(const quern_source* source, quern_error** error) {
-  return guarded(error, [&] { build_language_model(*required(source, "source")->tensors()); });
+  return guarded(error, [&] { workload_of(*required(source, "source")->tensors()); });
 }
 
 quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error) {

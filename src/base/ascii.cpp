@@ -10,6 +10,14 @@ std::string ascii_upper(std::string_view text) {
   return upper;
 }
 
+std::string ascii_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
 std::string_view ascii_trimmed(std::string_view text) {
   constexpr std::string_view spaces = " \t\r\n";
   const size_t first = text.find_first_not_of(spaces);

@@ -12,6 +12,7 @@ constexpr bool is_ascii_word(char c) {
 }
 
 std::string ascii_upper(std::string_view text);
+std::string ascii_lower(std::string_view text);
 std::string_view ascii_trimmed(std::string_view text);
 
 // Exactly so many lower-case hexadecimal digits.

@@ -89,11 +89,36 @@ void add_threads(App& app, Arguments& to) {
   add_number(app, "-t,--threads", to.threads, -1, most_threads, "Threads [the cores that may be used]");
 }
 
-void add_engine(App& app, Arguments& to, const char* context_help) {
+void add_disable(App& app, Arguments& to) {
+  add_text(app, "--disable", to.disable, "NAME,...",
+           "Switch off kernels or fusions that `quern check --list` names");
+}
+
+void add_device(App& app, Arguments& to) {
   add_text(app, "--device", to.device, "NAME",
            "One of those that `quern devices` lists; also spelled -dev [the best]");
   add_number(app, "--gpu-layers,--n-gpu-layers", to.gpu_layers, -1, most_tokens,
              "Also spelled -ngl. No effect without a GPU device");
+  add_disable(app, to);
+}
+
+void add_profile(App& app, Arguments& to) {
+  app.add_flag_callback(
+      "--profile", [&to] { to.trace = to.trace.value_or("quern-trace.json"); },
+      "Print the time of each kernel, and write a trace for Perfetto");
+  add_text(app, "--trace", to.trace, "FILE", "Where the trace goes; implies --profile [quern-trace.json]");
+}
+
+void add_media(App& app, Arguments& to, const char* name, const char* help) {
+  const auto store = [&to](const CLI::results_t& values) {
+    to.media = values;
+    return true;
+  };
+  app.add_option(name, store, help)->type_name("")->expected(1, -1)->allow_extra_args()->take_all();
+}
+
+void add_engine(App& app, Arguments& to, const char* context_help) {
+  add_device(app, to);
   add_number(app, "-c,--ctx-size", to.context_tokens, 0, most_tokens, context_help);
   add_number(app, "-b,--batch-size", to.batch_tokens, 1, most_tokens, "The most tokens in one step [512]");
   add_number(app, "--ubatch-size", to.micro_batch_tokens, 1, most_tokens,
@@ -145,6 +170,7 @@ void declare_run(App& app, Arguments& to) {
       ->take_all();
   add_engine(app, to, "The context's size in tokens [as trained, up to 8192]");
   add_threads(app, to);
+  add_profile(app, to);
   add_sampler(app, to.sampler);
   app.footer(
       "Without -p or -f, the text is what is piped in; in a terminal, a chat starts.\n"
@@ -190,6 +216,79 @@ void declare_bench(App& app, Arguments& to) {
   add_text(app, "-o,--output", bench.format, "FORMAT", "md, json or csv [md]");
   app.add_flag("--no-warmup", bench.no_warmup, "Skip the untimed run before each test");
   add_engine(app, to, "The context's size in tokens [as many as the tests need]");
+  add_profile(app, to);
+}
+
+void declare_transcribe(App& app, Arguments& to) {
+  TranscribeArguments& speech = to.transcribe;
+  add_model(app, to);
+  add_media(app, to, "AUDIO", "WAV, FLAC, MP3, Ogg and more; - is standard input");
+  add_text(app, "-f,--file", to.file, "AUDIO", "The same, as an option");
+  add_text(app, "--format", speech.format, "FORMAT", "txt, srt, vtt or json [txt]");
+  add_text(app, "-o,--output", to.output, "FILE", "Write the transcript here, whole or not at all");
+  add_text(app, "-l,--language", speech.language, "L", "Such as en or German [detected]");
+  app.add_flag("--translate", speech.translate, "Write English, whatever is spoken");
+  add_text(app, "-p,--prompt", to.prompt, "TEXT", "Text to continue from, which guides spelling and style");
+  app.add_flag("--previous-text", speech.previous_text, "Show the model what it wrote for the window before");
+  app.add_flag("--no-timestamps", speech.no_timestamps, "One segment for each window");
+  add_number(app, "--beam,--beam-size", speech.beam, 1, 16, "Beam search of this width [1: greedy]");
+  add_number(app, "--batch", speech.batch_windows, 1, 64,
+             "Windows to decode together: faster on long audio [1]");
+  add_number(app, "--temp,--temperature", speech.temperature, 0, 1, "Of the first attempt [0]");
+  app.add_flag("--no-fallback", speech.no_fallback, "Never retry a window at a higher temperature");
+  add_number(app, "-s,--seed", speech.seed, 0, std::numeric_limits<int64_t>::max(), "[0]");
+  add_device(app, to);
+  add_threads(app, to);
+  add_profile(app, to);
+}
+
+void declare_classify(App& app, Arguments& to) {
+  add_model(app, to);
+  add_media(app, to, "FILE", "PNG, JPEG, BMP and more; - is standard input");
+  add_number(app, "--top,--top-k", to.classify.top, 1, most_tokens, "Labels to print [5]");
+  add_text(app, "--labels", to.classify.labels, "FILE", "A label on each line, in place of the model's");
+  add_text(app, "--logits", to.classify.logits, "F.npy", "Gets float32 [files, classes]");
+  app.add_flag("--json", to.json, "Print JSON");
+  add_device(app, to);
+  add_threads(app, to);
+  add_profile(app, to);
+}
+
+void declare_plan(App& app, Arguments& to) {
+  add_model(app, to);
+  add_engine(app, to, "The context's size in tokens [as trained, up to 8192]");
+  add_number(app, "--parallel", to.bench.parallel, 1, 4096, "Sequences in the context [1]");
+  add_threads(app, to);
+  app.add_flag("--json", to.json, "Print JSON");
+}
+
+void declare_check(App& app, Arguments& to) {
+  CheckArguments& check = to.check;
+  add_text(app, "--device", to.device, "NAME,...",
+           "Those to check; also spelled -dev [all but the reference]");
+  Option* op = add_text(app, "--op", check.op, "NAME", "Only the cases of this op");
+  Option* file = add_text(app, "--case", check.case_file, "FILE", "Replay a case that `quern verify` wrote")
+                     ->excludes(op);
+  Option* perf = app.add_flag("--perf", check.perf, "Time each kernel instead")->excludes(file);
+  Option* list = app.add_flag("--list", check.list, "List the kernels, fusions and layouts instead")
+                     ->excludes(file, perf);
+  app.add_flag("--support", check.support, "Print the results as a Markdown table of ops and devices")
+      ->excludes(file, perf, list);
+  add_number(app, "-s,--seed", check.seed, 0, std::numeric_limits<uint32_t>::max(),
+             "Other data and random graphs [0]");
+  add_disable(app, to);
+  add_threads(app, to);
+  app.add_flag("--json", to.json, "Print JSON")->excludes("--support");
+}
+
+void declare_verify(App& app, Arguments& to) {
+  add_model(app, to);
+  add_engine(app, to, "The long prompt's length, with the token after it [1101]");
+  add_text(app, "--against", to.check.against, "NAME",
+           "The trusted device [the CPU; for the CPU, the reference]");
+  add_text(app, "-o,--output", to.output, "FILE", "Where a failure's case goes [quern-case.gguf]");
+  add_threads(app, to);
+  app.add_flag("--json", to.json, "Print JSON");
 }
 
 void declare_inspect(App& app, Arguments& to) {
@@ -215,6 +314,8 @@ struct Command {
 
 constexpr Command commands[] = {
     {"run", "Answer a prompt, or chat", declare_run, run_command},
+    {"transcribe", "Turn speech into text or subtitles", declare_transcribe, transcribe_command},
+    {"classify", "Name what an image shows", declare_classify, classify_command},
     {"tokenize", "Print a text's token ids", declare_tokenize, tokenize_command},
     {"logits", "Save every token's logits for NumPy", declare_logits, logits_command},
     {"perplexity", "Measure how well a model predicts a text", declare_perplexity, perplexity_command},
@@ -222,6 +323,9 @@ constexpr Command commands[] = {
     {"inspect", "List a model's metadata and tensors", declare_inspect, inspect_command},
     {"devices", "List the devices, and why each plugin did or did not load", declare_devices,
      devices_command},
+    {"plan", "Show a model's memory, layouts and fallbacks without loading it", declare_plan, plan_command},
+    {"check", "Test every kernel of a device against the reference", declare_check, check_command},
+    {"verify", "Run a model on a device beside a trusted one, node by node", declare_verify, verify_command},
     {"convert", "Write a model as a GGUF file, quantised or not", declare_convert, convert_command},
 };
 
@@ -249,7 +353,8 @@ void respell(std::vector<std::string>& words, const App& app) {
 }
 
 std::string overview() {
-  std::string text = "quern runs language models.\n\nUsage: quern COMMAND [OPTIONS]\n\nCommands:\n";
+  std::string text =
+      "quern runs language, speech and image models.\n\nUsage: quern COMMAND [OPTIONS]\n\nCommands:\n";
   for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   return text + R"(
 `quern COMMAND --help` lists a command's options, and `quern --version` the version.

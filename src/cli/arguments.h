@@ -40,12 +40,44 @@ struct BenchArguments {
   bool no_warmup = false;
 };
 
+struct TranscribeArguments {
+  std::string format = "txt";
+  std::string language;
+  bool translate = false;
+  bool no_timestamps = false;
+  bool no_fallback = false;
+  bool previous_text = false;
+  int32_t beam = 1;
+  int32_t batch_windows = 1;
+  float temperature = 0;
+  int64_t seed = 0;
+};
+
+struct ClassifyArguments {
+  int32_t top = 5;
+  std::optional<std::string> logits;
+  std::optional<std::string> labels;
+};
+
+struct CheckArguments {
+  std::string op;
+  std::optional<std::string> case_file;
+  bool perf = false;
+  bool list = false;
+  bool support = false;
+  int64_t seed = 0;
+  std::string against;  // verify
+};
+
 // Zero or an empty string leaves a choice to the library.
 struct Arguments {
   void (*command)(const Arguments&, Console&) = nullptr;
 
   std::string model;
   std::string device;
+  std::string disable;
+  std::optional<std::string> trace;        // set by --profile
+  const quern_profile* profile = nullptr;  // made for it
   int32_t gpu_layers = 0;
   int32_t threads = 0;
   int32_t context_tokens = 0;
@@ -70,7 +102,11 @@ struct Arguments {
   std::vector<int32_t> tokens;      // logits
   int32_t chunks = -1;              // perplexity
   std::optional<std::string> type;  // convert
+  std::vector<std::string> media;   // transcribe, classify
   BenchArguments bench;
+  TranscribeArguments transcribe;
+  ClassifyArguments classify;
+  CheckArguments check;
 };
 
 // Empty if the user asked for help or the version, which this has printed.

@@ -8,19 +8,12 @@
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/library.h"
+#include "cli/table.h"
 
 namespace quern::cli {
 namespace {
 
 using nlohmann::json;
-using Row = std::vector<std::string>;
-
-// With JSON's escapes only where it has control characters, which a terminal would obey.
-std::string plain(const json& value) {
-  const auto& text = value.get_ref<const std::string&>();
-  const bool has_controls = std::ranges::any_of(text, [](unsigned char c) { return c < ' '; });
-  return has_controls ? value.dump() : text;
-}
 
 std::string abridged_scalar(const json& value) {
   constexpr size_t longest = 60;
@@ -43,24 +36,6 @@ std::string abridged(const json& value) {
   return fmt::format("[{}, ...] ({} items)", fmt::join(items, ", "), with_commas(value.size()));
 }
 
-void print_table(std::string_view title, const std::vector<Row>& rows, Console& console) {
-  constexpr size_t widest = 80;  // one long cell should not widen every row
-  std::vector<size_t> widths(rows.empty() ? 0 : rows.front().size() - 1);
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < widths.size(); ++column) {
-      widths[column] = std::max(widths[column], std::min(row[column].size(), widest));
-    }
-  }
-  std::string text = fmt::format("{}:{}\n", title, rows.empty() ? " none" : "");
-  for (const Row& row : rows) {
-    for (size_t column = 0; column < widths.size(); ++column) {
-      text += fmt::format("  {:<{}}", row[column], widths[column]);
-    }
-    text += "  " + row.back() + '\n';
-  }
-  console.output(text);
-}
-
 void print_tensors(const json& tensors, Console& console) {
   std::vector<Row> rows;
   std::map<std::string, size_t> types;
@@ -77,7 +52,7 @@ void print_tensors(const json& tensors, Console& console) {
                     fmt::format("[{}]", fmt::join(shape, ", ")),
                     with_commas(tensor.at("bytes").get<uint64_t>()) + " bytes"});
   }
-  print_table("Tensors", rows, console);
+  console.output(table("Tensors", rows));
   if (rows.empty()) return;
   Row counts;
   for (const auto& [type, count] : types) counts.push_back(fmt::format("{} {}", count, type));
@@ -94,25 +69,25 @@ void inspect_command(const Arguments& arguments, Console& console) {
   std::vector<Row> rows;
   for (const auto& [key, value] : source.at("metadata").items())
     rows.push_back({plain(key), abridged(value)});
-  print_table("Metadata", rows, console);
+  console.output(table("Metadata", rows));
   print_tensors(source.at("tensors"), console);
 }
 
 void devices_command(const Arguments& arguments, Console& console) {
-  const auto text = make<Returned<char>>(quern_runtime_describe, create_runtime(console).get());
+  const auto text = make<Returned<char>>(quern_runtime_describe, create_runtime(arguments, console).get());
   if (arguments.json) return console.print("{}\n", text.get());
   const json runtime = json::parse(text.get());
   std::vector<Row> rows;
   for (const json& device : runtime.at("devices")) {
     rows.push_back({plain(device.at("name")), plain(device.at("variant")), plain(device.at("description"))});
   }
-  print_table("Devices", rows, console);
+  console.output(table("Devices", rows));
   rows.clear();
   for (const json& plugin : runtime.at("plugins")) {
     rows.push_back({plain(plugin.at("path")), plugin.at("loaded").get<bool>() ? "loaded" : "not loaded",
                     plain(plugin.at("reason"))});
   }
-  print_table("Plugins", rows, console);
+  console.output(table("Plugins", rows));
 }
 
 }  // namespace quern::cli

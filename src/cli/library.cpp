@@ -8,8 +8,12 @@ const quern_reporter silent_reporter{
     .size = sizeof(quern_reporter),
     .on_progress = [](void*, const char*, uint64_t, uint64_t) { return interrupted() ? 0 : 1; }};
 
-Runtime create_runtime(Console& console) {
-  const quern_runtime_options options{sizeof options, console.reporter()};
+Runtime create_runtime(const Arguments& arguments, Console& console) {
+  const quern_runtime_options options{
+      .size = sizeof options,
+      .reporter = console.reporter(),
+      .disable = arguments.disable.empty() ? nullptr : arguments.disable.c_str(),
+      .profile = arguments.profile};
   return make<Runtime>(quern_runtime_create, &options);
 }
 
@@ -42,7 +46,7 @@ Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flag
 }
 
 CheckedModel check_model(const Arguments& arguments, Console& console) {
-  Runtime runtime = create_runtime(console);
+  Runtime runtime = create_runtime(arguments, console);
   call(quern_runtime_check_device, runtime.get(), arguments.device.c_str());
   Source source = open_source(arguments, console);
   call(quern_source_check, source.get());

@@ -49,7 +49,7 @@ Handle make(Function function, Args... args) {
   return Handle(result);
 }
 
-Runtime create_runtime(Console& console);
+Runtime create_runtime(const Arguments& arguments, Console& console);
 Source open_source(const Arguments& arguments, Console& console, uint32_t flags = 0);
 Tokenizer load_tokenizer(const Source& source, Console& console,
                          const std::optional<std::string>& chat_template = {});

@@ -39,7 +39,8 @@ class Chooser {
   // The format to use if the length of a row allows it.
   const Format& preferred(const TensorInfo& tensor) const {
     const auto [layer, role] = place_of(tensor.name);
-    if (tensor.shape.size() < 2 || role == "position_embd.weight") return format::f32;
+    if (tensor.shape.size() < 2 || role.ends_with("position_embd.weight") || role.ends_with(".filter"))
+      return format::f32;
     if (!mix_.format->quantised() || mix_.format == &format::q8_0) return *mix_.format;
     if (tensor.name == output_) return format::q6_k;
     if (role == "attn_v.weight" || role == "attn_qkv.weight") return for_values(layer);

@@ -19,6 +19,22 @@ void check_range(std::string_view what, int64_t value, int64_t most) {
   }
 }
 
+int64_t pages_for(const ContextOptions& options) {
+  return divide_up(options.context_tokens, ir::page_tokens) * options.sequences;
+}
+
+std::array<int64_t, decoder::symbol_count> sizes_of(int64_t tokens, int64_t output_rows, int64_t pages,
+                                                    int64_t table_entries) {
+  std::array<int64_t, decoder::symbol_count> sizes = {};
+  sizes[decoder::tokens] = tokens;
+  sizes[decoder::output_rows] = output_rows;
+  sizes[decoder::cache_pages] = pages;
+  sizes[decoder::table_entries] = table_entries;
+  return sizes;
+}
+
+}  // namespace
+
 ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter) {
   check_range("the number of sequences", options.sequences, most_sequences);
   options.sequences = std::max(options.sequences, 1);
@@ -41,29 +57,16 @@ ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, 
   return options;
 }
 
-int64_t pages_for(const ContextOptions& options) {
-  return divide_up(options.context_tokens, ir::page_tokens) * options.sequences;
+std::vector<int64_t> bounds_for(const ContextOptions& options) {
+  const auto bounds =
+      sizes_of(options.batch_tokens, options.batch_tokens, pages_for(options), pages_for(options));
+  return {bounds.begin(), bounds.end()};
 }
-
-std::array<int64_t, decoder::symbol_count> sizes_of(int64_t tokens, int64_t output_rows, int64_t pages,
-                                                    int64_t table_entries) {
-  std::array<int64_t, decoder::symbol_count> sizes = {};
-  sizes[decoder::tokens] = tokens;
-  sizes[decoder::output_rows] = output_rows;
-  sizes[decoder::cache_pages] = pages;
-  sizes[decoder::table_entries] = table_entries;
-  return sizes;
-}
-
-}  // namespace
 
 Context::Context(std::shared_ptr<const Model> model, ContextOptions options, const Reporter& reporter)
     : model_(std::move(model)),
       options_(resolved(options, model_->info(), reporter)),
-      instance_(
-          model_->program(),
-          sizes_of(options_.batch_tokens, options_.batch_tokens, pages_for(options_), pages_for(options_)),
-          options_.threads),
+      instance_(model_->program(), bounds_for(options_), options_.threads),
       pages_(pages_for(options_), options_.sequences),
       tokens_(options_.sequences),
       inputs_(decoder::input_count),

@@ -8,6 +8,7 @@
 
 #include "engine/kv_pages.h"
 #include "engine/model.h"
+#include "runtime/instance.h"
 
 namespace quern {
 
@@ -17,6 +18,11 @@ struct ContextOptions {
   int sequences = 1;
   int threads = 0;  // 0: default_thread_count()
 };
+
+// With the defaults filled in. Fails for any that is out of range.
+ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter);
+// Of each of a decoder's symbols, for resolved options.
+std::vector<int64_t> bounds_for(const ContextOptions& options);
 
 struct BatchEntry {
   int32_t token = 0;

@@ -4,8 +4,7 @@
 
 namespace quern {
 
-Model::Model(std::shared_ptr<Device> device, const TensorSource& source, int threads,
-             const Reporter& reporter) {
+Model::Model(Target target, const TensorSource& source, int threads, const Reporter& reporter) {
   LanguageModel built = build_language_model(source);
   if (!built.unused_tensors.empty()) {
     reporter.warn(fmt::format("{} tensors in the layers, such as {}, are no part of {} and are not used",
@@ -13,9 +12,7 @@ Model::Model(std::shared_ptr<Device> device, const TensorSource& source, int thr
                               built.info.architecture));
   }
   info_ = std::move(built.info);
-  auto program = std::make_shared<Program>(std::move(device), std::move(built.graph), reporter);
-  program->load_weights(source, threads, reporter);
-  program_ = std::move(program);
+  program_ = load_program(std::move(target), std::move(built.graph), source, threads, reporter);
 }
 
 }  // namespace quern

@@ -14,10 +14,10 @@ namespace quern {
 class Model {
  public:
   // `threads` do the loading; 0 means default_thread_count().
-  Model(std::shared_ptr<Device> device, const TensorSource& source, int threads, const Reporter& reporter);
+  Model(Target target, const TensorSource& source, int threads, const Reporter& reporter);
 
   const LanguageModelInfo& info() const { return info_; }
-  const DeviceInfo& device() const { return program_->device().info(); }
+  const DeviceInfo& device() const { return program_->target().info(); }
   const std::shared_ptr<const Program>& program() const { return program_; }
 
  private:

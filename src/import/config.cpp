@@ -1,5 +1,6 @@
 #include "import/config.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -60,6 +61,35 @@ std::string Config::text(const std::string& key, const std::optional<std::string
   if (value == nullptr && fallback) return *fallback;
   if (value == nullptr || !value->is_string()) fail_invalid(key, "a string");
   return value->get<std::string>();
+}
+
+std::vector<double> Config::numbers(const std::string& key) const {
+  const nlohmann::json* value = find(key);
+  if (value == nullptr) return {};
+  if (!value->is_array() || !std::ranges::all_of(*value, &nlohmann::json::is_number))
+    fail_invalid(key, "a list of numbers");
+  return value->get<std::vector<double>>();
+}
+
+std::vector<std::string> Config::texts(const std::string& key) const {
+  const nlohmann::json* value = find(key);
+  if (value == nullptr) return {};
+  if (!value->is_array() || !std::ranges::all_of(*value, &nlohmann::json::is_string))
+    fail_invalid(key, "a list of strings");
+  return value->get<std::vector<std::string>>();
+}
+
+std::optional<double> Config::number(const std::string& key) const {
+  const nlohmann::json* value = find(key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_number()) fail_invalid(key, "a number");
+  return value->get<double>();
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> names;
+  for (const auto& item : object_->items()) names.push_back(item.key());
+  return names;
 }
 
 std::optional<Config> Config::section(const std::string& key) const {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/file.h"
 
@@ -27,6 +28,11 @@ class Config {
   double positive(const std::string& key, std::optional<double> fallback) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, const std::optional<std::string>& fallback) const;
+  // Empty for a key that is absent or null.
+  std::vector<double> numbers(const std::string& key) const;
+  std::vector<std::string> texts(const std::string& key) const;
+  std::optional<double> number(const std::string& key) const;
+  std::vector<std::string> keys() const;
   // Nothing for an object that is absent, null or empty.
   std::optional<Config> section(const std::string& key) const;
 

@@ -22,11 +22,17 @@ struct Family {
 void import_gpt2(const Config& config, ImportedModel& model);
 void import_llama(const Config& config, ImportedModel& model);
 void import_mistral(const Config& config, ImportedModel& model);
+void import_parakeet(const Config& config, ImportedModel& model);
+void import_timm(const Config& config, ImportedModel& model);
+void import_whisper(const Config& config, ImportedModel& model);
 
 inline constexpr std::array families = {
     Family{"gpt2", "gpt2", "transformer.", import_gpt2},
     Family{"llama", "llama", "model.", import_llama},
     Family{"mistral", "llama", "model.", import_mistral},
+    Family{"parakeet_ctc", "parakeet", "", import_parakeet},
+    Family{"timm_wrapper", "", "timm_model.", import_timm},
+    Family{"whisper", "whisper", "model.", import_whisper},
 };
 
 }  // namespace quern

@@ -8,7 +8,9 @@ namespace quern {
 namespace {
 
 const Family& family_of(const Config& config) {
-  const std::string model_type = config.text("model_type", std::nullopt);
+  // timm writes no model type. This is the one that transformers gives its models.
+  const bool is_timm = !config.is_set("model_type") && config.is_set("architecture");
+  const std::string model_type = is_timm ? "timm_wrapper" : config.text("model_type", std::nullopt);
   std::string supported;
   for (const Family& family : families) {
     if (family.model_type == model_type) return family;
@@ -42,7 +44,7 @@ std::shared_ptr<const TensorSource> import_folder(const Path& folder) {
     config.refuse("quantization_config", "F32, F16 and BF16 checkpoints, and quantised GGUF files");
   }
   auto model = std::make_shared<ImportedModel>(open_safetensors(folder), std::string(family.body_prefix),
-                                               std::string(family.architecture), model_name(folder));
+                                               std::string(family.architecture), model_name(folder), folder);
   family.describe(config, *model);
   return model;
 }

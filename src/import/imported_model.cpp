@@ -56,14 +56,35 @@ bool same_tensor(const TensorSource& source, size_t first, size_t second) {
 }  // namespace
 
 ImportedModel::ImportedModel(std::shared_ptr<const TensorSource> checkpoint, std::string body_prefix,
-                             std::string architecture, std::string name)
-    : checkpoint_(std::move(checkpoint)),
-      body_prefix_(std::move(body_prefix)),
-      architecture_(std::move(architecture)) {
+                             std::string architecture, std::string name, Path folder)
+    : checkpoint_(std::move(checkpoint)), body_prefix_(std::move(body_prefix)), folder_(std::move(folder)) {
   for (size_t index = 0; const TensorInfo& tensor : checkpoint_->tensors())
     stored_indices_[tensor.name] = index++;
-  metadata_.set("general.architecture", architecture_);
+  set_architecture(std::move(architecture));
   metadata_.set("general.name", std::move(name));
+}
+
+void ImportedModel::set_architecture(std::string architecture) {
+  architecture_ = std::move(architecture);
+  metadata_.set("general.architecture", architecture_);
+}
+
+const TensorInfo* ImportedModel::stored(const std::string& stored_name) const {
+  const auto index = find(stored_name);
+  return index ? &checkpoint_->tensors()[*index] : nullptr;
+}
+
+std::vector<float> ImportedModel::stored_floats(const std::string& stored_name, int64_t first_row,
+                                                int64_t row_count) const {
+  const TensorInfo* tensor = stored(stored_name);
+  if (tensor == nullptr || tensor->format == nullptr) {
+    fail(Code::bad_file, "the checkpoint has no floats named {}: check that config.json belongs to it",
+         stored_name);
+  }
+  std::vector<float> values(row_count * tensor->columns());
+  decode(*tensor->format,
+         checkpoint_->read(tensor - checkpoint_->tensors().data(), first_row, row_count).data, values);
+  return values;
 }
 
 void ImportedModel::set(std::string_view key, MetadataValue value) {
@@ -124,6 +145,11 @@ void ImportedModel::add_computed(std::string name, const std::vector<float>& val
   origins_.push_back({.computed = bytes_of(values)});
 }
 
+void ImportedModel::add_derived(std::string name, std::vector<int64_t> shape, MakeRows make) {
+  tensors_.push_back({std::move(name), std::move(shape), &format::f32, std::string(format::f32.name)});
+  origins_.push_back({.make = std::move(make)});
+}
+
 void ImportedModel::add_embeddings(const std::string& stored_name, bool tied) {
   auto input = find(stored_name);
   auto output = find("lm_head.weight");
@@ -148,6 +174,7 @@ Bytes ImportedModel::read(size_t index, int64_t first_row, int64_t row_count) co
   if (row_count == 0 || tensor.columns() == 0) return {};
   const Origin& origin = origins_[index];
   if (origin.computed.owner) return origin.computed;
+  if (origin.make) return bytes_of(origin.make(first_row, row_count));
   if (tensor.shape.size() == 1) return read_vector(origin);
   if (origin.transposed) return read_transposed(origin, first_row, row_count);
   if (origin.head_size > 0) return read_interleaved(origin, first_row, row_count);

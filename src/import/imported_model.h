@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "formats/tensor_source.h"
 
 namespace quern {
@@ -18,8 +20,16 @@ class ImportedModel final : public TensorSource {
  public:
   // A stored name may lack `body_prefix`, as it does when the model was saved without its output layer.
   ImportedModel(std::shared_ptr<const TensorSource> checkpoint, std::string body_prefix,
-                std::string architecture, std::string name);
+                std::string architecture, std::string name, Path folder);
 
+  const Path& folder() const { return folder_; }
+  // The checkpoint's own tensors. The first gives null for one that it lacks.
+  const TensorInfo* stored(const std::string& stored_name) const;
+  std::vector<float> stored_floats(const std::string& stored_name, int64_t first_row,
+                                   int64_t row_count) const;
+
+  // For a family that covers several. Call it before set().
+  void set_architecture(std::string architecture);
   // Sets the key ARCHITECTURE.`key`.
   void set(std::string_view key, MetadataValue value);
 
@@ -29,6 +39,9 @@ class ImportedModel final : public TensorSource {
   // rotates.
   void add_interleaved(std::string name, const std::string& stored_name, int64_t heads, int64_t head_size);
   void add_computed(std::string name, const std::vector<float>& values);
+  // An F32 tensor whose rows are made when they are read, perhaps on several threads at once.
+  using MakeRows = std::function<std::vector<float>(int64_t first_row, int64_t row_count)>;
+  void add_derived(std::string name, std::vector<int64_t> shape, MakeRows make);
   // Adds token_embd.weight, and output.weight from lm_head.weight unless the two are one matrix.
   void add_embeddings(const std::string& stored_name, bool tied);
 
@@ -42,6 +55,7 @@ class ImportedModel final : public TensorSource {
     bool transposed = false;
     int64_t head_size = 0;  // 0 unless interleaved
     Bytes computed;
+    MakeRows make;
   };
 
   std::optional<size_t> find(const std::string& stored_name) const;
@@ -54,6 +68,7 @@ class ImportedModel final : public TensorSource {
   std::map<std::string, size_t> stored_indices_;
   std::string body_prefix_;
   std::string architecture_;
+  Path folder_;
   Metadata metadata_;
   std::vector<TensorInfo> tensors_;
   std::vector<Origin> origins_;

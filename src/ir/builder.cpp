@@ -1,6 +1,7 @@
 #include "ir/builder.h"
 
 #include "base/error.h"
+#include "ir/weight_view.h"
 
 namespace quern::ir {
 
@@ -9,11 +10,11 @@ Dim Builder::symbol(std::string label) {
   return Dim::of_symbol(static_cast<int32_t>(graph_.symbols_.size()) - 1);
 }
 
-const Type& Builder::type_of(Value value) const {
+const Node& Builder::node_of(Value value) const {
   if (value.builder != this || value.id < 0 || value.id >= graph_.size()) {
     fail(Code::invalid_argument, "value %{} is not an earlier value of this graph", value.id);
   }
-  return graph_[value.id].type;
+  return graph_[value.id];
 }
 
 void Builder::verify_shape(const Shape& shape) const {
@@ -22,12 +23,16 @@ void Builder::verify_shape(const Shape& shape) const {
   }
   int64_t room = most_elements;
   for (const Dim& dim : shape) {
-    if (dim.fixed()
-            ? dim.symbol != -1 || dim.constant <= 0
-            : &dim != shape.data() || dim.symbol >= std::ssize(graph_.symbols_) || dim.constant != 0) {
+    const bool valid = dim.fixed()
+                           ? dim.constant > 0 && dim == Dim(dim.constant)
+                           : &dim == shape.data() && dim.symbol < std::ssize(graph_.symbols_) &&
+                                 dim.shift >= 0 && dim.shift < dim.divisor && dim.divisor <= largest_symbol &&
+                                 dim.multiplier > 0 && dim.constant / dim.multiplier <= largest_symbol &&
+                                 dim.constant / dim.multiplier >= -largest_symbol;
+    if (!valid) {
       fail(Code::invalid_argument, "an axis is a positive constant or, if outermost, a symbol of the graph");
     }
-    if (dim.fixed()) room /= dim.constant;
+    room /= dim.fixed() ? dim.constant : dim.multiplier;
   }
   if (room == 0) fail(Code::invalid_argument, "a shape has at most {} elements", most_elements);
 }
@@ -35,23 +40,33 @@ void Builder::verify_shape(const Shape& shape) const {
 Value Builder::add(Op op, std::span<const Value> operands) {
   const Id id = graph_.size();
   if (id >= most_nodes) fail(Code::unsupported, "a graph has at most {} nodes", most_nodes);
+  const std::string name = full_name_of(op);
   Node node{std::move(op)};
   std::vector<Type> types;
   for (const Value& operand : operands) {
-    types.push_back(type_of(operand));
+    types.push_back(node_of(operand).type);
     node.operands.push_back(operand.id);
   }
   try {
     for (const Id operand : node.operands) {
       if (overwritten_[operand]) fail(Code::invalid_argument, "that cache has been written since");
     }
+    std::optional<Weight> view;
+    if (types.size() == 1 && types[0].kind == Kind::weight)
+      view = folded(node.op, *node_of(operands[0]).as<Weight>());
+    if (view) {
+      node = {std::move(*view)};
+      types.clear();
+    }
     node.type = std::visit([&](const auto& held) { return held.infer(types); }, node.op);
     verify_shape(node.type.shape);
   } catch (const Error& error) {
-    const auto* weight = node.as<Weight>();
-    std::string context = weight != nullptr ? " " + weight->label : "";
-    for (const Id operand : node.operands) context += "\n  operand " + describe(graph_, operand);
-    fail(error.code(), "cannot add {} to the graph: {}{}", name_of(node.op), error.what(), context);
+    std::string context;
+    if (const auto* weight = node.as<Weight>(); weight != nullptr && operands.empty())
+      context = " " + weight->label;
+    for (const Value& operand : operands) context += "\n  operand " + describe(graph_, operand.id);
+    fail(error.code(), "cannot add {} to the graph{}: {}{}", name,
+         graph_.name_.empty() ? "" : fmt::format(" \"{}\"", graph_.name_), error.what(), context);
   }
 
   if (node.as<KvWrite>() != nullptr) overwritten_[node.operands[0]] = true;
@@ -65,8 +80,9 @@ Value Builder::add(Op op, std::span<const Value> operands) {
 Graph Builder::finish(std::span<const Value> outputs) const {
   Graph graph = graph_;
   for (const Value& output : outputs) {
-    if (type_of(output).kind != Kind::floats) {
-      fail(Code::invalid_argument, "an output must be floats, not {}", describe(graph_, output.id));
+    if (!node_of(output).type.dense()) {
+      fail(Code::invalid_argument, "an output must be floats or indices, not {}",
+           describe(graph_, output.id));
     }
     graph.outputs_.push_back(output.id);
   }

@@ -1,14 +1,74 @@
 // What each composite op means, in terms of simpler ones.
-#include "ir/composites.h"
+#include <cmath>
 
 #include "ir/builder.h"
 
 namespace quern::ir {
 namespace {
 
-Value mean(Value x) { return sum(x) / static_cast<float>(x.type().columns()); }
+// [..., a x b] -> [places, a, b], which any rank has room for.
+Value split_rows(Value x, int64_t a) {
+  const Type type = x.type();
+  return reshape(x, {type.shape[0] * (type.inner() / type.columns()), a, type.columns() / a});
+}
+
+// Reduces each window of `x` over its taps, after `weigh` has had them as [places, taps, channels].
+Value over_taps(Value x, const Windows& windows, Reduce::Function function, auto weigh) {
+  const Value rows = apply(windows, x);
+  Shape shape = rows.type().shape;
+  shape.back() = x.type().columns();
+  return reshape(apply(Reduce{function, 1}, weigh(split_rows(rows, taps_of(windows.window)))), shape);
+}
+
+// Runs convolve(channels, weight) for each group.
+Value in_groups(std::span<const Value> in, int64_t groups, auto convolve) {
+  if (groups == 1) return convolve(in[0], in[1]);
+  const int64_t channels = in[0].type().columns() / groups;
+  const int64_t rows = in[1].type().shape[0].constant / groups;
+  std::vector<Value> parts;
+  for (int64_t group = 0; group < groups; ++group) {
+    const Value x = slice(in[0], group * channels, channels);
+    parts.push_back(convolve(x, slice(in[1], group * rows, rows, 0)));
+  }
+  return concat(parts);
+}
 
 }  // namespace
+
+Value Conv::expand(std::span<const Value> in) const {
+  if (groups > 1) {
+    return in_groups(in, groups, [&](Value x, Value weight) { return apply(Conv{window}, x, weight); });
+  }
+  const bool pointwise = window == Window(window.size());
+  return matmul(pointwise ? in[0] : apply(Windows{window}, in[0]), in[1]);
+}
+
+Value DepthwiseConv::expand(std::span<const Value> in) const {
+  return over_taps(in[0], {window}, Reduce::Function::sum, [&](Value taps) { return taps * in[1]; });
+}
+
+Value ConvTranspose::expand(std::span<const Value> in) const {
+  return in_groups(in, groups,
+                   [&](Value x, Value weight) { return apply(OverlapAdd{window}, matmul(x, weight)); });
+}
+
+Value Pool::expand(std::span<const Value> in) const {
+  const bool highest = function == Function::max;
+  return over_taps(in[0], {window, highest ? -INFINITY : 0},
+                   highest ? Reduce::Function::max : Reduce::Function::mean, [](Value taps) { return taps; });
+}
+
+Value GroupNorm::expand(std::span<const Value> in) const {
+  const Type type = in[0].type();
+  Shape shape = {type.shape[0], groups, type.columns() / groups};
+  if (type.rank() > 2) shape.insert(shape.begin() + 1, type.inner() / type.columns());
+  const auto over_group = [](Value x) { return mean(mean(x, -3)); };
+  const Value x = reshape(in[0], shape);
+  const Value centred = x - over_group(x);
+  const Value scale = rsqrt(over_group(centred * centred) + epsilon);
+  const Value scaled = reshape(centred * scale, type.shape) * in[1];
+  return scaled + in[2];
+}
 
 Value RmsNorm::expand(std::span<const Value> in) const {
   return in[0] * rsqrt(mean(in[0] * in[0]) + epsilon) * in[1];
@@ -21,28 +81,6 @@ Value LayerNorm::expand(std::span<const Value> in) const {
 Value Softmax::expand(std::span<const Value> in) const {
   const Value weights = exp(in[0] - max(in[0]));
   return weights / sum(weights);
-}
-
-Graph expand_composites(const Graph& graph, const std::function<bool(Id)>& chosen) {
-  Builder builder;
-  for (const std::string& symbol : graph.symbols()) builder.symbol(symbol);
-  std::vector<Value> values;
-  const auto translate = [&](std::span<const Id> ids) {
-    std::vector<Value> translated;
-    for (const Id id : ids) translated.push_back(values[id]);
-    return translated;
-  };
-  for (Id id = 0; id < graph.size(); ++id) {
-    const std::vector<Value> operands = translate(graph[id].operands);
-    const auto copy_or_expand = [&]<class T>(const T& op) {
-      if constexpr (Composite<T>) {
-        if (chosen(id)) return op.expand(operands);
-      }
-      return builder.add(op, operands);
-    };
-    values.push_back(std::visit(copy_or_expand, graph[id].op));
-  }
-  return builder.finish(translate(graph.outputs()));
 }
 
 }  // namespace quern::ir

@@ -17,6 +17,28 @@ std::string_view name_of(const Op& op) {
   return std::visit([](const auto& held) { return held.name; }, op);
 }
 
+std::string_view function_of(const Op& op) {
+  const auto function = [](const auto& held) -> std::string_view {
+    if constexpr (requires { held.functions; }) {
+      const auto index = static_cast<size_t>(held.function);
+      return index < held.functions.size() ? held.functions[index] : "unknown";
+    }
+    return "";
+  };
+  return std::visit(function, op);
+}
+
+std::string full_name_of(const Op& op) {
+  return fmt::format("{}{}{}", name_of(op), function_of(op).empty() ? "" : ".", function_of(op));
+}
+
+std::span<const Op> all_ops() {
+  static const auto ops = []<size_t... Index>(std::index_sequence<Index...>) {
+    return std::array{Op(std::in_place_index<Index>)...};
+  }(std::make_index_sequence<std::variant_size_v<Op>>());
+  return ops;
+}
+
 bool is_composite(const Op& op) {
   return std::visit([]<class T>(const T&) { return Composite<T>; }, op);
 }
@@ -25,7 +47,8 @@ std::string describe(const Graph& graph, Id id) {
   const Node& node = graph[id];
   std::string operands;
   for (const Id operand : node.operands) operands += (operands.empty() ? "" : ", ") + mention(graph, operand);
-  return fmt::format("{} = {}({}): {}", mention(graph, id), name_of(node.op), operands, to_string(node.type));
+  return fmt::format("{} = {}({}): {}", mention(graph, id), full_name_of(node.op), operands,
+                     to_string(node.type));
 }
 
 }  // namespace quern::ir

@@ -23,6 +23,7 @@ struct Node {
 // Immutable and verified: only a Builder makes one.
 class Graph {
  public:
+  const std::string& name() const { return name_; }
   std::span<const std::string> symbols() const { return symbols_; }
   Id size() const { return static_cast<Id>(nodes_.size()); }
   const Node& operator[](Id id) const { return nodes_[id]; }
@@ -34,6 +35,7 @@ class Graph {
   friend class Builder;
   Graph() = default;
 
+  std::string name_;
   std::vector<std::string> symbols_;
   std::vector<Node> nodes_;
   std::vector<Id> inputs_;

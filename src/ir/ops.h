@@ -1,7 +1,10 @@
 // The ops. Each is one struct: a name, attributes, a shape rule and, for a composite, its decomposition.
-// The list at the end drives serialising and every backend's dispatch.
+// The list at the end drives serialising, every backend's dispatch and the conformance suite. Case files
+// store attributes in this order and functions by number, so a change to either needs a new version in
+// serialise.cpp.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,6 +13,7 @@
 #include <vector>
 
 #include "ir/type.h"
+#include "ir/window.h"
 
 namespace quern::ir {
 
@@ -27,6 +31,17 @@ struct Input {
   Type infer(Operands in) const;
 };
 
+// Which of a stored tensor's values a weight holds, in order. Only the host reads this.
+struct WeightView {
+  std::vector<int64_t> stored;  // the tensor's shape; empty if the weight is the whole tensor as it is
+  int64_t offset = 0;
+  std::vector<int64_t> extents;
+  std::vector<int64_t> strides;
+
+  bool whole() const { return stored.empty(); }
+  auto attributes() { return std::tie(stored, offset, extents, strides); }
+};
+
 // A tensor of the model's source. As Kind::weight it keeps its format; as Kind::floats it is decoded on load
 // and any op may read it.
 struct Weight {
@@ -35,8 +50,9 @@ struct Weight {
   const Format* format = nullptr;
   Kind kind = Kind::weight;
   Shape shape;
+  WeightView view;
 
-  auto attributes() { return std::tie(label, format, kind, shape); }
+  auto attributes() { return std::tie(label, format, kind, shape, view); }
   Type infer(Operands in) const;
 };
 
@@ -59,31 +75,46 @@ struct KvCache {
 
 struct Unary {
   static constexpr std::string_view name = "unary";
-  enum class Function : uint8_t { silu, gelu_tanh, exp, rsqrt, last = rsqrt };
+  enum class Function : uint8_t {
+    silu,
+    gelu_tanh,
+    exp,
+    rsqrt,
+    relu,
+    gelu,
+    sigmoid,
+    tanh,
+    hard_swish,
+    hard_sigmoid
+  };
+  static constexpr std::array functions = {"silu", "gelu_tanh", "exp",  "rsqrt",      "relu",
+                                           "gelu", "sigmoid",   "tanh", "hard_swish", "hard_sigmoid"};
   Function function = Function::silu;
 
   auto attributes() { return std::tie(function); }
   Type infer(Operands in) const;
 };
 
-// (a, b), in a's shape. b has that shape too, or is one of: a row for every row of a, [columns];
-// a number for each row, [..., 1]; one number, [1].
+// (a, b), in a's shape. b is broadcast: counting from the last, each of its axes is a's or 1.
 struct Binary {
   static constexpr std::string_view name = "binary";
-  enum class Function : uint8_t { add, subtract, multiply, divide, last = divide };
+  enum class Function : uint8_t { add, subtract, multiply, divide, maximum, minimum };
+  static constexpr std::array functions = {"add", "subtract", "multiply", "divide", "maximum", "minimum"};
   Function function = Function::add;
 
   auto attributes() { return std::tie(function); }
   Type infer(Operands in) const;
 };
 
-// Over the last axis, which becomes 1.
+// Over one axis, which becomes 1.
 struct Reduce {
   static constexpr std::string_view name = "reduce";
-  enum class Function : uint8_t { sum, max, last = max };
+  enum class Function : uint8_t { sum, max, mean };
+  static constexpr std::array functions = {"sum", "max", "mean"};
   Function function = Function::sum;
+  int64_t axis = 0;
 
-  auto attributes() { return std::tie(function); }
+  auto attributes() { return std::tie(function, axis); }
   Type infer(Operands in) const;
 };
 
@@ -95,7 +126,15 @@ struct Matmul {
   Type infer(Operands in) const;
 };
 
-// (weight or floats [rows, columns], indices [n]) -> [n, columns]
+// (x [tokens, 1 or k, columns], weight [experts, rows, columns], indices [tokens, k]) -> [tokens, k, rows]
+struct ExpertMatmul {
+  static constexpr std::string_view name = "expert_matmul";
+
+  auto attributes() { return std::tie(); }
+  Type infer(Operands in) const;
+};
+
+// (weight or floats [rows, columns], indices [...]) -> [..., columns]
 struct Gather {
   static constexpr std::string_view name = "gather";
 
@@ -103,7 +142,24 @@ struct Gather {
   Type infer(Operands in) const;
 };
 
-// A symbolic axis stays as it is.
+// (x [..., columns]) -> indices [..., count] of each row's largest values, largest first. Of equal values the
+// earlier comes first, and NaN is larger than any number.
+struct TopK {
+  static constexpr std::string_view name = "top_k";
+  int64_t count = 1;
+
+  auto attributes() { return std::tie(count); }
+  Type infer(Operands in) const;
+};
+
+// (x [..., columns], indices [..., k]) -> [..., k]: from each row, the values at its own indices.
+struct Take {
+  static constexpr std::string_view name = "take";
+
+  auto attributes() { return std::tie(); }
+  Type infer(Operands in) const;
+};
+
 struct Reshape {
   static constexpr std::string_view name = "reshape";
   Shape shape;
@@ -112,13 +168,53 @@ struct Reshape {
   Type infer(Operands in) const;
 };
 
-// A range of the last axis.
+// Every `step`th place of an axis. A count of 0 goes to the end, as a slice of a symbolic axis must.
 struct Slice {
   static constexpr std::string_view name = "slice";
+  int64_t axis = 0;
   int64_t first = 0;
   int64_t count = 0;
+  int64_t step = 1;
 
-  auto attributes() { return std::tie(first, count); }
+  auto attributes() { return std::tie(axis, first, count, step); }
+  Type infer(Operands in) const;
+};
+
+// The result's axis i is the operand's axis order[i]. A symbolic axis stays outermost.
+struct Transpose {
+  static constexpr std::string_view name = "transpose";
+  std::vector<int64_t> order;
+
+  auto attributes() { return std::tie(order); }
+  Type infer(Operands in) const;
+};
+
+// Any number of operands, joined along a constant axis.
+struct Concat {
+  static constexpr std::string_view name = "concat";
+  int64_t axis = 0;
+
+  auto attributes() { return std::tie(axis); }
+  Type infer(Operands in) const;
+};
+
+// (x [..., channels]) -> [..., taps x channels]: a row for each place of the window. Padding is `fill`.
+struct Windows {
+  static constexpr std::string_view name = "windows";
+  Window window;
+  float fill = 0;
+
+  auto attributes() { return std::tie(window, fill); }
+  Type infer(Operands in) const;
+};
+
+// The reverse: (x [..., taps x channels]) -> [..., channels] adds each tap to where `windows` would take it
+// from. The padding is cut off, so a negative pad_after lengthens the result.
+struct OverlapAdd {
+  static constexpr std::string_view name = "overlap_add";
+  Window window;
+
+  auto attributes() { return std::tie(window); }
   Type infer(Operands in) const;
 };
 
@@ -164,7 +260,79 @@ struct Attention {
   }
 };
 
-// Composites. Each works along the last axis.
+// (queries [n, heads, size], keys and values [m, kv heads, size]) -> [n, heads x size], all with or without a
+// batch axis in front. With two more operands, (position queries, shaped like the queries, and position keys
+// [2n - 1, heads, size]), position_queries[i] . position_keys[n - 1 - i + j] is added to the score of query i
+// and key j before it is scaled. For that, and for `causal`, m is n.
+struct FullAttention {
+  static constexpr std::string_view name = "full_attention";
+  float scale = 1;
+  uint8_t causal = 0;
+
+  auto attributes() { return std::tie(scale, causal); }
+  Type infer(Operands in) const;
+};
+
+// Composites
+
+// (x [..., channels], weight [outputs, taps x channels / groups]) -> [..., outputs]
+struct Conv {
+  static constexpr std::string_view name = "conv";
+  Window window;
+  int64_t groups = 1;
+
+  auto attributes() { return std::tie(window, groups); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
+
+// (x [..., channels], floats [taps, channels]) -> [..., channels]
+struct DepthwiseConv {
+  static constexpr std::string_view name = "depthwise_conv";
+  Window window;
+
+  auto attributes() { return std::tie(window); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
+
+// (x [..., channels], weight [groups x taps x outputs / groups, channels / groups]) -> [..., outputs], with
+// the window as in overlap_add.
+struct ConvTranspose {
+  static constexpr std::string_view name = "conv_transpose";
+  Window window;
+  int64_t groups = 1;
+
+  auto attributes() { return std::tie(window, groups); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
+
+// Padding never wins a maximum, and counts as zeros in a mean.
+struct Pool {
+  static constexpr std::string_view name = "pool";
+  enum class Function : uint8_t { max, mean };
+  static constexpr std::array functions = {"max", "mean"};
+  Function function = Function::max;
+  Window window;
+
+  auto attributes() { return std::tie(function, window); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
+
+// (x [batch, ..., channels] or [places, channels], gain, bias): over all places of each group of channels.
+struct GroupNorm {
+  static constexpr std::string_view name = "group_norm";
+  int64_t groups = 1;
+  float epsilon = 0;
+
+  auto attributes() { return std::tie(groups, epsilon); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
+
+// The rest work along the last axis.
 
 // (x, gain)
 struct RmsNorm {
@@ -194,13 +362,24 @@ struct Softmax {
   Value expand(std::span<const Value> in) const;
 };
 
-using Op = std::variant<Input, Weight, Constant, KvCache, Unary, Binary, Reduce, Matmul, Gather, Reshape,
-                        Slice, Rotations, Rope, KvWrite, Attention, RmsNorm, LayerNorm, Softmax>;
+using Op = std::variant<Input, Weight, Constant, KvCache, Unary, Binary, Reduce, Matmul, ExpertMatmul, Gather,
+                        TopK, Take, Reshape, Slice, Transpose, Concat, Windows, OverlapAdd, Rotations, Rope,
+                        KvWrite, Attention, FullAttention, Conv, DepthwiseConv, ConvTranspose, Pool,
+                        GroupNorm, RmsNorm, LayerNorm, Softmax>;
 
 template <class T>
 concept Composite = requires { &T::expand; };
 
+// An op that reads nothing. Any part of a graph can have its own copy of one, unless it is a cache.
+template <class T>
+concept Source = std::same_as<T, Input> || std::same_as<T, Weight> || std::same_as<T, Constant> ||
+                 std::same_as<T, KvCache>;
+
 std::string_view name_of(const Op& op);
+std::string_view function_of(const Op& op);  // empty if the op has none
+std::string full_name_of(const Op& op);      // "matmul", "unary.silu"
 bool is_composite(const Op& op);
+// One of each op, with default attributes.
+std::span<const Op> all_ops();
 
 }  // namespace quern::ir

@@ -1,19 +1,44 @@
 #include "ir/run_check.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "base/error.h"
 
 namespace quern::ir {
+namespace {
+
+void check_extent(const Graph& graph, Id id, Sizes sizes) {
+  const Dim& dim = graph[id].type.shape[0];
+  if (dim.at(sizes) >= 0) return;
+  fail(Code::invalid_argument, "{} is {}, too few for {}", graph.symbols()[dim.symbol], sizes[dim.symbol],
+       describe(graph, id));
+}
+
+// What an op's last operand, a list of indices, picks from.
+std::optional<Dim> range_picked_from(const Graph& graph, const Node& node) {
+  const auto shape = [&](size_t operand) { return graph[node.operands[operand]].type.shape; };
+  if (node.as<Gather>() != nullptr) return shape(0)[0];
+  if (node.as<Take>() != nullptr) return shape(0).back();
+  if (node.as<KvWrite>() != nullptr) return shape(0)[0] * page_tokens;
+  if (node.as<ExpertMatmul>() != nullptr || node.as<Attention>() != nullptr) return shape(1)[0];
+  return std::nullopt;
+}
+
+}  // namespace
 
 void check_bounds(const Graph& graph, Sizes bounds) {
+  if (bounds.size() != graph.symbols().size()) {
+    fail(Code::invalid_argument, "the graph has {} symbols, not {}", graph.symbols().size(), bounds.size());
+  }
   for (size_t symbol = 0; symbol < bounds.size(); ++symbol) {
     if (bounds[symbol] < 1 || bounds[symbol] > largest_symbol) {
       fail(Code::invalid_argument, "the bound of {} is {}: it must be 1 to {}", graph.symbols()[symbol],
            bounds[symbol], largest_symbol);
     }
   }
+  for (Id id = 0; id < graph.size(); ++id) check_extent(graph, id, bounds);
 }
 
 RunCheck::RunCheck(const Graph& graph, Sizes bounds) : graph_(&graph), bounds_(bounds.begin(), bounds.end()) {
@@ -22,18 +47,19 @@ RunCheck::RunCheck(const Graph& graph, Sizes bounds) : graph_(&graph), bounds_(b
   for (Id id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (node.as<KvCache>() != nullptr) cache_sizes_.push_back(node.type.shape[0]);
-    const bool attention = node.as<Attention>() != nullptr;
-    if (!attention && node.as<Gather>() == nullptr && node.as<KvWrite>() == nullptr) continue;
-    const Dim table = graph[node.operands[attention ? 1 : 0]].type.shape[0];
-    std::vector<int64_t> check = {static_cast<int64_t>(node.op.index()), table.constant, table.symbol};
+    if (node.type.shape[0].constant < 0) shortened_.push_back(id);
+    std::optional<Dim> range = range_picked_from(graph, node);
+    if (!range || graph[node.operands.back()].type.below > 0) continue;
+    std::vector<int64_t> check = {static_cast<int64_t>(node.op.index())};
+    std::apply([&](auto... part) { (check.push_back(part), ...); }, range->attributes());
     for (const Id operand : node.operands) {
       if (graph[operand].type.kind == Kind::indices) check.push_back(operand);
     }
-    if (seen.insert(check).second) users_.push_back(id);
+    if (seen.insert(check).second) users_.emplace_back(id, *range);
   }
 }
 
-void RunCheck::operator()(Sizes sizes, std::span<const void* const> inputs) const {
+void RunCheck::check_sizes(Sizes sizes) const {
   const Graph& graph = *graph_;
   for (size_t symbol = 0; symbol < sizes.size(); ++symbol) {
     const bool of_cache = std::ranges::count(cache_sizes_, Dim::of_symbol(static_cast<int32_t>(symbol))) > 0;
@@ -43,31 +69,35 @@ void RunCheck::operator()(Sizes sizes, std::span<const void* const> inputs) cons
            sizes[symbol], least, bounds_[symbol]);
     }
   }
-  for (const Id id : users_) {
-    const Node& node = graph[id];
-    const auto extent = [&](size_t operand) { return graph[node.operands[operand]].type.shape[0].at(sizes); };
-    const auto indices = [&](size_t operand) {
-      const auto place = std::ranges::find(graph.inputs(), node.operands[operand]) - graph.inputs().begin();
-      return std::span(static_cast<const int32_t*>(inputs[place]), extent(operand));
+  for (const Id id : shortened_) check_extent(graph, id, sizes);
+}
+
+void RunCheck::operator()(Sizes sizes, std::span<const void* const> inputs) const {
+  check_sizes(sizes);
+  const Graph& graph = *graph_;
+  for (const auto& user : users_) {
+    const Node& node = graph[user.first];
+    const auto indices = [&](Id input) {
+      const auto place = std::ranges::find(graph.inputs(), input) - graph.inputs().begin();
+      return std::span(static_cast<const int32_t*>(inputs[place]), graph[input].type.elements(sizes));
     };
     const auto check = [&](int64_t index, int64_t limit) {
       if (index >= 0 && index < limit) return;
-      fail(Code::invalid_argument, "index {} is not below {}, in {}", index, limit, describe(graph, id));
+      fail(Code::invalid_argument, "index {} is not below {}, in {}", index, limit,
+           describe(graph, user.first));
     };
+    const std::span<const int32_t> picks = indices(node.operands.back());
     if (node.as<Attention>() != nullptr) {
-      const std::span<const int32_t> positions = indices(2);
-      const std::span<const int32_t> starts = indices(3);
+      const std::span<const int32_t> positions = indices(node.operands[2]);
+      const std::span<const int32_t> starts = indices(node.operands[3]);
       for (size_t token = 0; token < positions.size(); ++token) {
         if (positions[token] < 0) continue;
-        check(starts[token], extent(4));
-        check(starts[token] + positions[token] / page_tokens, extent(4));
+        check(starts[token], std::ssize(picks));
+        check(starts[token] + positions[token] / page_tokens, std::ssize(picks));
       }
-      for (const int32_t page : indices(4)) check(page, extent(1));
-    } else if (node.as<KvWrite>() != nullptr) {
-      for (const int32_t slot : indices(3)) check(slot, extent(0) * page_tokens);
-    } else {
-      for (const int32_t row : indices(1)) check(row, extent(0));
     }
+    const int64_t limit = user.second.at(sizes);
+    for (const int32_t index : picks) check(index, limit);
   }
 }
 

@@ -17,10 +17,14 @@ class RunCheck {
   void operator()(Sizes sizes, std::span<const void* const> inputs) const;
 
  private:
+  void check_sizes(Sizes sizes) const;
+
   const Graph* graph_;
   std::vector<int64_t> bounds_;
   std::vector<Dim> cache_sizes_;  // a cache never changes size, so these symbols stay at their bounds
-  std::vector<Id> users_;         // of indices; of those that would make the same check, only the first
+  std::vector<Id> shortened_;     // values that too small a symbol would give a negative extent
+  // Ops that read an input's indices, and what those pick from. Of any that make the same check, the first.
+  std::vector<std::pair<Id, Dim>> users_;
 };
 
 }  // namespace quern::ir

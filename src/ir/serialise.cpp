@@ -1,5 +1,6 @@
 #include "ir/serialise.h"
 
+#include <algorithm>
 #include <bit>
 #include <type_traits>
 #include <utility>
@@ -14,10 +15,13 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t magic = 0x46524751;  // "QGRF"
-constexpr uint32_t version = 1;
+constexpr uint32_t version = 2;
 
 template <class T>
 concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
+
+template <class T>
+concept HasAttributes = requires(T whole) { whole.attributes(); };
 
 struct Writer {
   std::vector<uint8_t> bytes;
@@ -30,9 +34,8 @@ struct Writer {
     put(static_cast<uint32_t>(list.size()));
     for (const auto& item : list) put(item);
   }
-  void put(const Dim& dim) {
-    put(dim.constant);
-    put(dim.symbol);
+  void put(HasAttributes auto whole) {
+    std::apply([this](const auto&... each) { (this->put(each), ...); }, whole.attributes());
   }
   void put(const Format* format) { put(format->gguf_type); }
 };
@@ -58,27 +61,18 @@ struct Reader {
   void get(List& list) {
     for (auto count = take<uint32_t>(); count > 0; --count) list.push_back(take<typename List::value_type>());
   }
-  void get(Dim& dim) {
-    get(dim.constant);
-    get(dim.symbol);
+  void get(HasAttributes auto& whole) {
+    std::apply([this](auto&... each) { (this->get(each), ...); }, whole.attributes());
   }
   void get(const Format*& format) { format = format_of_gguf_type(take<uint32_t>()); }
 };
 
 // Ops go by name, so that adding one renumbers nothing.
-template <size_t Index = 0>
 Op op_named(std::string_view name) {
-  if constexpr (Index == std::variant_size_v<Op>) {
-    fail(Code::unsupported, "the graph has an op that this plugin does not know: update the plugin");
-  } else {
-    if (name == std::variant_alternative_t<Index, Op>::name) return Op(std::in_place_index<Index>);
-    return op_named<Index + 1>(name);
-  }
-}
-
-void for_each_attribute(Op& op, auto action) {
-  std::visit([&](auto& held) { std::apply([&](auto&... each) { (action(each), ...); }, held.attributes()); },
-             op);
+  const auto found = std::ranges::find(all_ops(), name, name_of);
+  if (found == all_ops().end())
+    fail(Code::unsupported, "the graph has an op that this build does not know: update it");
+  return *found;
 }
 
 }  // namespace
@@ -87,12 +81,12 @@ std::vector<uint8_t> serialise(const Graph& graph) {
   Writer writer;
   writer.put(magic);
   writer.put(version);
+  writer.put(graph.name());
   writer.put(graph.symbols());
   writer.put(graph.size());
   for (Id id = 0; id < graph.size(); ++id) {
-    Op op = graph[id].op;
-    writer.put(name_of(op));
-    for_each_attribute(op, [&](const auto& attribute) { writer.put(attribute); });
+    writer.put(name_of(graph[id].op));
+    std::visit([&](const auto& op) { writer.put(op); }, graph[id].op);
     writer.put(graph[id].operands);
   }
   writer.put(graph.outputs());
@@ -103,10 +97,10 @@ Graph deserialise(std::span<const uint8_t> bytes) {
   Reader reader{bytes};
   if (reader.take<uint32_t>() != magic) fail(Code::bad_file, "these bytes are not a graph");
   if (const auto found = reader.take<uint32_t>(); found != version) {
-    fail(Code::unsupported, "the graph has format version {} and this plugin reads {}: update it", found,
+    fail(Code::unsupported, "the graph has format version {} and this build reads {}: update it", found,
          version);
   }
-  Builder builder;
+  Builder builder(reader.take<std::string>());
   const auto take_values = [&] {
     std::vector<Value> values;
     for (const Id id : reader.take<std::vector<Id>>()) values.push_back({&builder, id});
@@ -115,7 +109,7 @@ Graph deserialise(std::span<const uint8_t> bytes) {
   for (std::string& label : reader.take<std::vector<std::string>>()) builder.symbol(std::move(label));
   for (auto count = reader.take<Id>(); count > 0; --count) {
     Op op = op_named(reader.take<std::string>());
-    for_each_attribute(op, [&](auto& attribute) { reader.get(attribute); });
+    std::visit([&](auto& held) { reader.get(held); }, op);
     builder.add(std::move(op), take_values());
   }
   const std::vector<Value> outputs = take_values();

@@ -1,4 +1,4 @@
-// A graph as pointer-free bytes: how it reaches a plugin. They are never stored.
+// A graph as pointer-free bytes: how it reaches a plugin, and how a case file stores it.
 #pragma once
 
 #include <cstdint>

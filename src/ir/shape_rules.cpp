@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ir/ops.h"
+#include "ir/weight_view.h"
 
 namespace quern::ir {
 namespace {
@@ -20,13 +21,70 @@ void require_kinds(Operands in, std::initializer_list<Kind> kinds) {
   }
 }
 
-Type with_columns(Type type, int64_t columns) {
-  type.shape.back() = columns;
+void require_function(const auto& op) {
+  require(static_cast<size_t>(op.function) < op.functions.size(), "the function is unknown");
+}
+
+void require_axis(const Type& type, int64_t axis) {
+  require(axis >= 0 && axis < std::ssize(type.shape), "there is no such axis");
+}
+
+Type with_axis(Type type, int64_t axis, Dim extent) {
+  type.shape[axis] = extent;
   return type;
 }
 
+Type with_columns(const Type& type, Dim columns) {
+  return with_axis(type, std::ssize(type.shape) - 1, columns);
+}
+
 void require_one_per_token(const Type& indices, const Type& tensor) {
-  require(indices.shape == Shape{tensor.shape[0]}, "it needs one index for each token");
+  require(indices.shape == Shape{tensor.shape[0]} && indices.below == 0,
+          "it needs an input with an index for each token");
+}
+
+void require_inside(const Type& indices, Dim extent) {
+  require(indices.below == 0 || (extent.fixed() && indices.below <= extent.constant),
+          "the indices could lie past the end of what they pick from");
+}
+
+// `x` with each of the window's axes changed by extent(that axis, its extent).
+Type with_window(Type x, const Window& window, auto extent) {
+  require(window.size() == 1 || window.size() == 2, "a window has one or two axes");
+  require(x.rank() == window.size() + 1 || x.rank() == window.size() + 2,
+          "the input is a batch axis or none, the window's axes, and channels");
+  auto dim = x.shape.end() - 1 - std::ssize(window);
+  for (const WindowAxis& axis : window) {
+    const auto within = [](int64_t value, int64_t least) { return value >= least && value <= 1 << 16; };
+    require(within(axis.size, 1) && within(axis.stride, 1) && within(axis.dilation, 1) &&
+                within(axis.pad_before, 0) &&
+                within(axis.pad_after, 1 - std::max(axis.stride, axis.dilation)),
+            "a window's size, stride and dilation are 1 to 65,536, and its padding 0 to 65,536");
+    *dim = extent(axis, *dim);
+    require(!dim->fixed() || dim->constant > 0, "the window does not fit in the input");
+    ++dim;
+  }
+  return x;
+}
+
+Type slid(const Type& x, const Window& window) {
+  return with_window(x, window, [](const WindowAxis& axis, Dim extent) {
+    require(axis.pad_after >= 0, "padding must not be negative");
+    return (extent + (axis.pad_before + axis.pad_after - axis.reach())) / axis.stride + 1;
+  });
+}
+
+Type spread(const Type& x, const Window& window) {
+  return with_window(x, window, [](const WindowAxis& axis, Dim extent) {
+    return (extent - 1) * axis.stride + (axis.reach() - axis.pad_before - axis.pad_after);
+  });
+}
+
+void require_groups(int64_t groups, const Type& x, const Type& weight) {
+  require(weight.rank() == 2, "the weight must be a matrix");
+  require(
+      groups >= 1 && groups <= 4096 && x.columns() % groups == 0 && weight.shape[0].constant % groups == 0,
+      "there are 1 to 4,096 groups, which share the channels and the outputs equally");
 }
 
 Type normalised(Operands in, float epsilon) {
@@ -41,18 +99,16 @@ Type normalised(Operands in, float epsilon) {
 
 Type Input::infer(Operands in) const {
   require_kinds(in, {});
-  require(kind == Kind::floats || (kind == Kind::indices && shape.size() == 1),
-          "an input is floats, or a list of indices");
+  require(kind == Kind::floats || kind == Kind::indices, "an input is floats or indices");
   return {kind, shape};
 }
 
 Type Weight::infer(Operands in) const {
   require_kinds(in, {});
-  require(kind == Kind::floats || (kind == Kind::weight && shape.size() == 2),
-          "a weight is a matrix, or is decoded to floats");
+  require(kind == Kind::floats || kind == Kind::weight, "a weight keeps its format, or is decoded to floats");
   require(!shape.empty() && shape[0].fixed(), "a weight's shape must be constant");
-  require(format != nullptr && shape.back().constant % format->block_values == 0,
-          "a row must hold whole blocks of a known format");
+  require(format != nullptr, "the format is unknown");
+  verify_view(*this);
   return {kind, shape};
 }
 
@@ -63,66 +119,141 @@ Type Constant::infer(Operands in) const {
 
 Type KvCache::infer(Operands in) const {
   require_kinds(in, {});
-  require(shape.size() == 3, "a cache's shape is pages, heads and head size");
+  require(shape.size() == 3 && (shape[0].fixed() || shape[0] == Dim::of_symbol(shape[0].symbol)),
+          "a cache's shape is pages (a constant or a plain symbol), heads and head size");
   require(shape[1].constant <= 4096 && shape[2].constant <= 4096, "heads and head size are at most 4,096");
   return {Kind::kv_cache, shape};
 }
 
 Type Unary::infer(Operands in) const {
   require_kinds(in, {Kind::floats});
-  require(function <= Function::last, "the function is unknown");
+  require_function(*this);
   return in[0];
 }
 
 Type Binary::infer(Operands in) const {
   require_kinds(in, {Kind::floats, Kind::floats});
-  require(function <= Function::last, "the function is unknown");
+  require_function(*this);
   const Shape& b = in[1].shape;
-  require(
-      b == in[0].shape || b == Shape{in[0].columns()} || b == with_columns(in[0], 1).shape || b == Shape{1},
-      "the second operand must have the first's shape, or be a row, a number per row or one number");
+  require(b.size() <= in[0].rank() && std::equal(b.rbegin(), b.rend(), in[0].shape.rbegin(),
+                                                 [](Dim its, Dim first) { return its == first || its == 1; }),
+          "counting from the last, each axis of the second operand must be the first's or 1");
   return in[0];
 }
 
 Type Reduce::infer(Operands in) const {
   require_kinds(in, {Kind::floats});
-  require(function <= Function::last, "the function is unknown");
-  return with_columns(in[0], 1);
+  require_function(*this);
+  require_axis(in[0], axis);
+  return with_axis(in[0], axis, 1);
 }
 
 Type Matmul::infer(Operands in) const {
   require_kinds(in, {Kind::floats, Kind::weight});
+  require(in[1].rank() == 2, "the weight must be a matrix");
   require(in[0].columns() == in[1].columns(), "the rows of the input and the weight must be equally long");
-  return with_columns(in[0], in[1].shape[0].constant);
+  return with_columns(in[0], in[1].shape[0]);
+}
+
+Type ExpertMatmul::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::weight, Kind::indices});
+  require(in[0].rank() == 3 && in[1].rank() == 3 && in[2].rank() == 2 && in[0].shape[0] == in[2].shape[0] &&
+              (in[0].shape[1] == 1 || in[0].shape[1] == in[2].shape[1]) && in[0].columns() == in[1].columns(),
+          "it needs [tokens, 1 or k, columns], [experts, rows, columns] and [tokens, k]");
+  require_inside(in[2], in[1].shape[0]);
+  return {Kind::floats, {in[2].shape[0], in[2].shape[1], in[1].shape[1]}};
 }
 
 Type Gather::infer(Operands in) const {
   require_kinds(in, {!in.empty() && in[0].kind == Kind::weight ? Kind::weight : Kind::floats, Kind::indices});
   require(in[0].rank() == 2, "the table must be a matrix");
-  return {Kind::floats, {in[1].shape[0], in[0].shape[1]}};
+  require_inside(in[1], in[0].shape[0]);
+  Shape shape = in[1].shape;
+  shape.push_back(in[0].shape[1]);
+  return {Kind::floats, shape};
+}
+
+Type TopK::infer(Operands in) const {
+  require_kinds(in, {Kind::floats});
+  require(count >= 1 && count <= in[0].columns() && in[0].columns() <= INT32_MAX,
+          "a row must have that many values");
+  return {Kind::indices, with_columns(in[0], count).shape, in[0].columns()};
+}
+
+Type Take::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::indices});
+  require(in[1].shape.back().fixed() && with_columns(in[0], in[1].columns()).shape == in[1].shape,
+          "it needs a row of indices for each row");
+  require_inside(in[1], in[0].columns());
+  return {Kind::floats, in[1].shape};
 }
 
 Type Reshape::infer(Operands in) const {
   require_kinds(in, {Kind::floats});
-  require(!shape.empty() && shape[0].symbol == in[0].shape[0].symbol, "a symbolic axis must stay as it is");
-  int64_t left = in[0].inner() * std::max<int64_t>(in[0].shape[0].constant, 1);
-  for (const Dim& dim : shape) {
-    if (!dim.fixed()) continue;
-    require(dim.constant > 0 && left % dim.constant == 0, "the number of elements must stay the same");
-    left /= dim.constant;
+  require(!shape.empty() && shape.back().fixed(), "a row's length must be a constant");
+  Dim elements = shape[0];
+  for (const Dim& dim : std::span(shape).subspan(1)) {
+    require(dim.fixed() && dim.constant > 0, "every axis but the outermost must be a positive constant");
+    elements = elements * dim.constant;
   }
-  require(left == 1, "the number of elements must stay the same");
+  require(elements == in[0].shape[0] * in[0].inner(), "the number of elements must stay the same");
   return {Kind::floats, shape};
 }
 
 Type Slice::infer(Operands in) const {
   require_kinds(in, {Kind::floats});
-  require(first >= 0 && count > 0 && count <= in[0].columns() - first, "the range must lie inside a row");
-  return with_columns(in[0], count);
+  require_axis(in[0], axis);
+  require(first >= 0 && step >= 1 && step <= most_elements,
+          "the start must not be negative, and the step is positive");
+  const Dim rest = (in[0].shape[axis] - first + (step - 1)) / step;
+  require(rest.fixed() || count == 0, "a slice of a symbolic axis goes to its end");
+  require(!rest.fixed() || (count >= 0 && rest.constant >= std::max<int64_t>(count, 1)),
+          "the range must lie inside the axis");
+  return with_axis(in[0], axis, count == 0 ? rest : count);
+}
+
+Type Transpose::infer(Operands in) const {
+  require_kinds(in, {Kind::floats});
+  require(order.size() == in[0].rank(), "the order must name each axis once");
+  Shape shape;
+  for (const int64_t axis : order) {
+    require_axis(in[0], axis);
+    require(std::ranges::count(order, axis) == 1, "the order must name each axis once");
+    shape.push_back(in[0].shape[axis]);
+  }
+  require(in[0].shape[0].fixed() || order[0] == 0, "a symbolic axis must stay outermost");
+  return {Kind::floats, shape};
+}
+
+Type Concat::infer(Operands in) const {
+  require(!in.empty(), "it takes at least one operand");
+  int64_t extent = 0;
+  for (const Type& part : in) {
+    require_kinds({&part, 1}, {Kind::floats});
+    require_axis(part, axis);
+    require(part.shape[axis].fixed() && with_axis(part, axis, 1) == with_axis(in[0], axis, 1),
+            "the parts may differ only in that axis, which must be constant");
+    extent = std::min(extent + part.shape[axis].constant, most_elements + 1);
+  }
+  return with_axis(in[0], axis, extent);
+}
+
+Type Windows::infer(Operands in) const {
+  require_kinds(in, {Kind::floats});
+  const Type places = slid(in[0], window);
+  return with_columns(places, places.shape.back() * taps_of(window));
+}
+
+Type OverlapAdd::infer(Operands in) const {
+  require_kinds(in, {Kind::floats});
+  const Type image = spread(in[0], window);
+  require(image.columns() % taps_of(window) == 0, "a row must have as many channels for each tap");
+  return with_columns(image, image.columns() / taps_of(window));
 }
 
 Type Rotations::infer(Operands in) const {
   require_kinds(in, {Kind::indices});
+  require(in[0].rank() == 1, "the positions must be a list");
   require(std::ranges::all_of(frequencies, [](float f) { return std::isfinite(f); }),
           "frequencies must be finite");
   return {Kind::floats, {in[0].shape[0], 2 * std::ssize(frequencies)}};
@@ -152,7 +283,70 @@ Type Attention::infer(Operands in) const {
   require(std::isfinite(scale) && window >= 0, "the scale must be finite and the window not negative");
   require_one_per_token(in[2], in[0]);
   require_one_per_token(in[3], in[0]);
+  require(in[4].rank() == 1 && in[4].below == 0, "the page table must be an input, and a list");
   return {Kind::floats, {in[0].shape[0], in[0].inner()}};
+}
+
+Type FullAttention::infer(Operands in) const {
+  require(in.size() == 3 || in.size() == 5, "it takes three operands, or five");
+  for (const Type& operand : in) require_kinds({&operand, 1}, {Kind::floats});
+  const Shape& queries = in[0].shape;
+  const Shape& keys = in[1].shape;
+  require((queries.size() == 3 || queries.size() == 4) && keys.size() == queries.size() &&
+              keys == in[2].shape && (queries.size() == 3 || queries[0] == keys[0]) &&
+              queries.back() == keys.back(),
+          "it needs [n, heads, size] and twice [m, kv heads, size], all with the same batch axis or none");
+  const int64_t heads = queries.end()[-2].constant;
+  require(heads % keys.end()[-2].constant == 0 && heads <= 4096 && in[0].columns() <= 4096,
+          "query heads must be a multiple of the keys', and heads and head size at most 4,096");
+  require(std::isfinite(scale) && causal <= 1, "the scale must be finite");
+  const Dim length = queries.end()[-3];
+  require(length == keys.end()[-3] || (causal == 0 && in.size() == 3), "it needs as many keys as queries");
+  require(in.size() == 3 ||
+              (in[3].shape == queries && in[4].shape == Shape{length * 2 - 1, heads, queries.back()}),
+          "position queries are shaped like the queries, and position keys are [2n - 1, heads, size]");
+  Shape shape(queries.begin(), queries.end() - 1);
+  shape.back() = heads * in[0].columns();
+  return {Kind::floats, shape};
+}
+
+Type Conv::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::weight});
+  const Type places = slid(in[0], window);
+  require_groups(groups, in[0], in[1]);
+  require(in[1].shape[1] == Dim(in[0].columns() / groups) * taps_of(window),
+          "a row of the weight must have a group's channels for each tap");
+  return with_columns(places, in[1].shape[0]);
+}
+
+Type DepthwiseConv::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::floats});
+  Type places = slid(in[0], window);
+  require(in[1].shape == Shape{taps_of(window), in[0].columns()}, "the filter must be [taps, channels]");
+  return places;
+}
+
+Type ConvTranspose::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::weight});
+  const Type image = spread(in[0], window);
+  require_groups(groups, in[0], in[1]);
+  require(
+      in[1].columns() == in[0].columns() / groups && in[1].shape[0].constant / groups % taps_of(window) == 0,
+      "the weight must be [groups x taps x a group's outputs, a group's channels]");
+  return with_columns(image, in[1].shape[0].constant / taps_of(window));
+}
+
+Type Pool::infer(Operands in) const {
+  require_kinds(in, {Kind::floats});
+  require_function(*this);
+  return slid(in[0], window);
+}
+
+Type GroupNorm::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::floats, Kind::floats});
+  require(in[0].rank() >= 2 && groups >= 1 && in[0].columns() % groups == 0,
+          "it needs places and channels, which the groups share equally");
+  return normalised(in, epsilon);
 }
 
 Type RmsNorm::infer(Operands in) const {

@@ -4,19 +4,21 @@
 
 namespace quern::ir {
 
-int64_t Type::inner() const {
+int64_t Type::inner(size_t axis) const {
   int64_t count = 1;
-  for (size_t axis = 1; axis < rank(); ++axis) count *= shape[axis].constant;
+  while (++axis < rank()) count *= shape[axis].constant;
   return count;
+}
+
+Around Type::around(size_t axis, Sizes sizes) const {
+  const int64_t outer = axis == 0 ? 1 : shape[0].at(sizes) * (inner() / inner(axis - 1));
+  return {outer, shape[axis].at(sizes), inner(axis)};
 }
 
 std::string to_string(const Type& type) {
   static constexpr std::array kinds = {"floats[", "indices[", "weight[", "kv_cache["};
   std::string text = kinds.at(static_cast<size_t>(type.kind));
-  for (const Dim& dim : type.shape) {
-    if (text.back() != '[') text += ", ";
-    text += dim.fixed() ? std::to_string(dim.constant) : "$" + std::to_string(dim.symbol);
-  }
+  for (const Dim& dim : type.shape) text += (text.back() != '[' ? ", " : "") + to_string(dim);
   return text + "]";
 }
 

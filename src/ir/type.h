@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "ir/dim.h"
 #include "quant/format.h"
 
 namespace quern::ir {
@@ -14,55 +14,44 @@ namespace quern::ir {
 using Id = int32_t;
 inline constexpr Id no_value = -1;
 
-// One number for each of a graph's symbols.
-using Sizes = std::span<const int64_t>;
-
 inline constexpr size_t highest_rank = 6;
-inline constexpr int64_t largest_symbol = int64_t{1} << 24;
-inline constexpr int64_t most_elements = int64_t{1} << 34;  // not counting a symbolic axis
+inline constexpr int64_t most_elements = int64_t{1} << 34;  // not counting a symbol
 
-// An extent: a constant, or a symbol that each instance bounds and each run sets.
-struct Dim {
-  int64_t constant = 0;
-  int32_t symbol = -1;
-
-  Dim() = default;
-  Dim(int64_t extent) : constant(extent) {}
-  static Dim of_symbol(int32_t index) {
-    Dim dim;
-    dim.symbol = index;
-    return dim;
-  }
-
-  bool fixed() const { return symbol < 0; }
-  int64_t at(Sizes sizes) const { return fixed() ? constant : sizes[symbol]; }
-  bool operator==(const Dim&) const = default;
-};
-
-// Outermost first. Only that axis may be a symbol, so every stride is a constant.
+// Outermost first. Only that axis may depend on a symbol, so every stride is a constant.
 using Shape = std::vector<Dim>;
 
 enum class Kind : uint8_t {
   floats,
-  indices,   // 32-bit integers; only a graph's inputs have them
-  weight,    // a matrix that only products and gathers read
+  indices,   // 32-bit integers: a graph's inputs, or what top_k picks
+  weight,    // stays in its format, so only products and gathers read it
   kv_cache,  // state that lives across runs: [pages, heads, head size]
 };
 
 // The tokens in one page of a KV cache.
 inline constexpr int64_t page_tokens = 64;
 
+// A dense tensor as three axes, of which the middle one is of interest.
+struct Around {
+  int64_t outer;
+  int64_t extent;
+  int64_t inner;
+};
+
 struct Type {
   Kind kind = Kind::floats;
   Shape shape;
+  int64_t below = 0;  // indices that a graph computes are below this; 0 for an input's, which each run checks
 
   size_t rank() const { return shape.size(); }
-  // The product of all axes but the first.
-  int64_t inner() const;
+  // The product of the axes after this one.
+  int64_t inner(size_t axis = 0) const;
   int64_t elements(Sizes sizes) const { return shape[0].at(sizes) * inner(); }
+  Around around(size_t axis, Sizes sizes) const;
   // A tensor as a matrix, whose rows lie along the last axis.
   int64_t columns() const { return shape.back().constant; }
   int64_t rows(Sizes sizes) const { return elements(sizes) / columns(); }
+  // Floats and indices are arrays of four-byte elements, which can enter and leave a graph.
+  bool dense() const { return kind == Kind::floats || kind == Kind::indices; }
   bool operator==(const Type&) const = default;
 };
 

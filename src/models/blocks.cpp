@@ -15,11 +15,24 @@ int64_t vocabulary_size(const ModelFile& file) {
   return 1;  // the table will be reported as missing
 }
 
+Value with_bias(Value y, const Scope& w) {
+  return w.has("bias") ? y + w.vector("bias", y.type().columns()) : y;
+}
+
 }  // namespace
 
 Value linear(Value x, const Scope& w, int64_t outputs) {
-  const Value product = matmul(x, w.matrix(outputs, x.type().columns()));
-  return w.has("bias") ? product + w.vector("bias", outputs) : product;
+  return with_bias(matmul(x, w.matrix(outputs, x.type().columns())), w);
+}
+
+Value conv(Value x, const Scope& w, int64_t outputs, const ir::Window& window, int64_t groups) {
+  const Value weight = w.matrix(outputs, taps_of(window) * x.type().columns() / groups);
+  return with_bias(apply(ir::Conv{window, groups}, x, weight), w);
+}
+
+Value depthwise_conv(Value x, const Scope& w, const ir::Window& window) {
+  const Value filter = w.file->floats(w.prefix + "filter", {taps_of(window), x.type().columns()});
+  return with_bias(apply(ir::DepthwiseConv{window}, x, filter), w);
 }
 
 Value rms_norm(Value x, const Scope& w, float epsilon) {
@@ -32,7 +45,10 @@ Value layer_norm(Value x, const Scope& w, float epsilon) {
 }
 
 Value split_heads(Value x, int64_t heads) {
-  return reshape(x, {x.type().shape[0], heads, x.type().columns() / heads});
+  ir::Shape shape = x.type().shape;
+  shape.back() = heads;
+  shape.emplace_back(x.type().columns() / heads);
+  return reshape(x, shape);
 }
 
 Decoder::Decoder(ir::Builder& builder) : builder_(builder) {

@@ -10,9 +10,13 @@ using ir::Value;
 
 // The scope's "weight", plus its "bias" if the file has one.
 Value linear(Value x, const Scope& w, int64_t outputs);
+// Likewise. The weight is [outputs, taps x channels / groups].
+Value conv(Value x, const Scope& w, int64_t outputs, const ir::Window& window, int64_t groups = 1);
+// The scope's "filter", [taps, channels], plus its "bias" if the file has one.
+Value depthwise_conv(Value x, const Scope& w, const ir::Window& window);
 Value rms_norm(Value x, const Scope& w, float epsilon);
 Value layer_norm(Value x, const Scope& w, float epsilon);
-// [tokens, heads x size] -> [tokens, heads, size]
+// [..., heads x size] -> [..., heads, size]
 Value split_heads(Value x, int64_t heads);
 
 // A decoder's inputs, as models/language_model.h lists them, and what is done with them.

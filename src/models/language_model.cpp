@@ -38,7 +38,7 @@ const Architecture& architecture_of(ModelFile& file) {
 }  // namespace
 
 LanguageModel build_language_model(const TensorSource& source) {
-  ir::Builder builder;
+  ir::Builder builder(printable(source.metadata().string("general.architecture").value_or("")));
   ModelFile file(source, builder);
   const Architecture& architecture = architecture_of(file);
   if (source.tensors().empty()) {

@@ -100,8 +100,8 @@ ir::Value ModelFile::matrix(const std::string& name, int64_t rows, int64_t colum
   return weight(name, ir::Kind::weight, {rows, columns});
 }
 
-ir::Value ModelFile::vector(const std::string& name, int64_t length) {
-  return weight(name, ir::Kind::floats, {length});
+ir::Value ModelFile::floats(const std::string& name, const std::vector<int64_t>& shape) {
+  return weight(name, ir::Kind::floats, shape);
 }
 
 std::optional<std::vector<float>> ModelFile::numbers(const std::string& name, int64_t length) {

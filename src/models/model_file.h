@@ -20,6 +20,8 @@ class ModelFile {
  public:
   ModelFile(const TensorSource& source, ir::Builder& builder);
 
+  const TensorSource& source() const { return source_; }
+  ir::Builder& builder() const { return builder_; }
   const std::string& architecture() const { return architecture_; }
 
   // Settings are named without their "architecture." prefix. With no fallback, they must be there.
@@ -30,7 +32,8 @@ class ModelFile {
 
   const TensorInfo* find(std::string_view name) const;
   ir::Value matrix(const std::string& name, int64_t rows, int64_t columns);
-  ir::Value vector(const std::string& name, int64_t length);
+  // Decoded on load, so that any op can read it.
+  ir::Value floats(const std::string& name, const std::vector<int64_t>& shape);
   // The values of a small tensor, if it is there.
   std::optional<std::vector<float>> numbers(const std::string& name, int64_t length);
 
@@ -70,7 +73,7 @@ struct Scope {
     return file->matrix(prefix + "weight", rows, columns);
   }
   ir::Value vector(std::string_view name, int64_t length) const {
-    return file->vector(prefix + std::string(name), length);
+    return file->floats(prefix + std::string(name), {length});
   }
 };
 

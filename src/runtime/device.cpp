@@ -3,9 +3,13 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "ir/serialise.h"
+#include "runtime/plugin_graph.h"
 
 namespace quern {
+
+bool names_start_of(std::string_view name, std::string_view dotted) {
+  return dotted.starts_with(name) && (dotted.size() == name.size() || dotted[name.size()] == '.');
+}
 
 void Plugin::throw_error(int32_t status, const quern_plugin_error& error) {
   const bool known = status > 0 && status <= static_cast<int32_t>(Code::internal);
@@ -14,19 +18,51 @@ void Plugin::throw_error(int32_t status, const quern_plugin_error& error) {
 }
 
 Device::Device(DeviceInfo info, std::span<const quern_plugin_option> options) : info_(std::move(info)) {
+  quern_plugin_device* opened = nullptr;
   plugin().call(&quern_plugin::open_device, plugin().table->backend, info_.index, options.data(),
-                options.size(), &handle_);
+                options.size(), &opened);
+  handle_.reset(opened, [owner = info_.plugin](quern_plugin_device* device) {
+    if (owner->table->close_device != nullptr) owner->table->close_device(device);
+  });
+  const quern_plugin_kernel* rows = nullptr;
+  switched_off_.resize(plugin().table->list_kernels(opened, &rows));
+  kernels_ = {rows, switched_off_.size()};
 }
 
-Device::~Device() { plugin().table->close_device(handle_); }
+bool Device::switch_off(std::string_view name) {
+  bool found = false;
+  for (size_t row = 0; row < kernels_.size(); ++row) {
+    if (!names_start_of(name, kernels_[row].name)) continue;
+    switched_off_[row] = 1;
+    found = true;
+  }
+  return found;
+}
 
-std::vector<Device::Refusal> Device::check(const ir::Graph& graph) const {
-  const std::vector<uint8_t> bytes = serialise(graph);
+int32_t Device::kernel_for(const ir::Op& op) const {
+  const std::string name = full_name_of(op);
+  for (int32_t row = 0; row < std::ssize(kernels_); ++row) {
+    const quern_plugin_kernel& kernel = kernels_[row];
+    const bool usable = switched_off_[row] == 0 && kernel.unavailable == nullptr;
+    if (usable && kernel.role == QUERN_ROLE_KERNEL && names_start_of(kernel.op, name)) return row;
+  }
+  return -1;
+}
+
+std::vector<Refusal> Device::check(const ir::Graph& graph) const {
   std::vector<Refusal> refusals;
+  if (plugin().table->check == nullptr) {
+    for (ir::Id id = 0; id < graph.size(); ++id) {
+      if (graph[id].as<ir::Input>() != nullptr || kernel_for(graph[id].op) >= 0) continue;
+      refusals.push_back(
+          {id, fmt::format("it has no kernel for {} that is switched on", full_name_of(graph[id].op))});
+    }
+    return refusals;
+  }
   const quern_plugin_on_refusal note = [](void* user, int32_t node, const char* reason) {
     static_cast<std::vector<Refusal>*>(user)->push_back({node, reason});
   };
-  plugin().call(&quern_plugin::check, handle_, bytes.data(), bytes.size(), note, &refusals);
+  plugin().call(&quern_plugin::check, handle(), PluginGraph(graph, switched_off_).view(), note, &refusals);
   for (const Refusal& refusal : refusals) {
     if (refusal.node < 0 || refusal.node >= graph.size()) {
       fail(Code::device, "device {} refuses a node that the graph does not have", info_.name);

@@ -1,6 +1,8 @@
 // The host's side of the plugin ABI: handles that own their plugin objects and throw its errors.
 #pragma once
 
+#include <quern/plugin.h>
+
 #include <memory>
 #include <span>
 #include <string>
@@ -8,7 +10,6 @@
 
 #include "base/shared_library.h"
 #include "ir/graph.h"
-#include "plugin/abi.h"
 
 namespace quern {
 
@@ -16,9 +17,10 @@ struct Plugin {
   SharedLibrary library;
   const quern_plugin* table = nullptr;
 
-  // Calls a table entry whose last argument is the error.
+  // Calls a table entry whose last argument is the error, if the plugin has it.
   template <class Function, class... Args>
   void call(Function quern_plugin::* entry, Args... args) const {
+    if (table->*entry == nullptr) return;
     quern_plugin_error error;
     error.message[0] = '\0';
     const int32_t status = (table->*entry)(args..., &error);
@@ -32,33 +34,43 @@ struct DeviceInfo {
   std::string name;
   std::string description;
   std::string variant;
-  int rank = 0;  // a quern_device_rank
+  int rank = 0;
   std::shared_ptr<const Plugin> plugin;
   uint32_t index = 0;  // among its plugin's devices
 };
 
+struct Refusal {
+  ir::Id node;
+  std::string reason;
+};
+
+// An open device, and the rows of its kernel table that are switched off. Copies share the device.
 class Device {
  public:
-  struct Refusal {
-    ir::Id node;
-    std::string reason;
-  };
-
   Device(DeviceInfo info, std::span<const quern_plugin_option> options);
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  ~Device();
 
   const DeviceInfo& info() const { return info_; }
   const Plugin& plugin() const { return *info_.plugin; }
-  quern_plugin_device* handle() const { return handle_; }
+  quern_plugin_device* handle() const { return handle_.get(); }
+
+  std::span<const quern_plugin_kernel> kernels() const { return kernels_; }
+  std::span<const uint8_t> switched_off() const { return switched_off_; }
+  // A row's name, or its start up to a dot. False if that names no row.
+  bool switch_off(std::string_view name);
+  // The first usable row that computes this op, or -1.
+  int32_t kernel_for(const ir::Op& op) const;
 
   // The nodes that this device has no kernel for.
   std::vector<Refusal> check(const ir::Graph& graph) const;
 
  private:
   DeviceInfo info_;
-  quern_plugin_device* handle_ = nullptr;
+  std::shared_ptr<quern_plugin_device> handle_;
+  std::span<const quern_plugin_kernel> kernels_;
+  std::vector<uint8_t> switched_off_;
 };
+
+// Is `name` the whole of `dotted`, or its start up to a dot?
+bool names_start_of(std::string_view name, std::string_view dotted);
 
 }  // namespace quern

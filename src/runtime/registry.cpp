@@ -12,6 +12,17 @@ namespace {
 constexpr std::string_view plugin_prefix = "quern-";
 constexpr std::string_view cpu_prefix = "quern-cpu-";
 
+// Without the empty items.
+std::vector<std::string_view> split_list(std::string_view list, char separator) {
+  std::vector<std::string_view> items;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(separator));
+    if (!item.empty()) items.push_back(item);
+    list.remove_prefix(std::min(list.size(), item.size() + 1));
+  }
+  return items;
+}
+
 // In the order of the search path, then by name.
 std::vector<Path> plugin_files(std::span<const Path> folders, const Reporter& reporter) {
   std::vector<Path> files;
@@ -42,6 +53,12 @@ std::shared_ptr<const Plugin> open_plugin(const Path& file) {
     fail(Code::device, "it has plugin ABI version {} and this quern needs {}: install matching builds",
          version, QUERN_PLUGIN_ABI_VERSION);
   }
+  const quern_plugin& table = *plugin->table;
+  if (table.list_devices == nullptr || table.list_kernels == nullptr || table.compile == nullptr ||
+      table.free_program == nullptr || table.instantiate == nullptr || table.free_instance == nullptr ||
+      table.submit == nullptr) {
+    fail(Code::device, "its table lacks an entry that every plugin must have: see quern/plugin.h");
+  }
   return plugin;
 }
 
@@ -63,12 +80,17 @@ std::vector<DeviceInfo> devices_of(const std::shared_ptr<const Plugin>& plugin) 
 
 std::vector<Path> split_search_path(std::string_view list) {
   std::vector<Path> folders;
-  while (!list.empty()) {
-    const std::string_view folder = list.substr(0, list.find(search_path_separator));
-    if (!folder.empty()) folders.push_back(path_from_utf8(folder));
-    list.remove_prefix(std::min(list.size(), folder.size() + 1));
-  }
+  for (const std::string_view folder : split_list(list, search_path_separator))
+    folders.push_back(path_from_utf8(folder));
   return folders;
+}
+
+DepthwiseForm depthwise_form_named(std::string_view name) {
+  if (name.empty()) return DepthwiseForm::best;
+  if (name == "direct") return DepthwiseForm::direct;
+  if (name == "im2col") return DepthwiseForm::im2col;
+  fail(Code::invalid_argument, "the depthwise form (QUERN_DWCONV) is \"{}\": set it to direct or im2col",
+       name);
 }
 
 RuntimeOptions RuntimeOptions::from_environment() {
@@ -77,7 +99,9 @@ RuntimeOptions RuntimeOptions::from_environment() {
     fail(Code::invalid_argument, "QUERN_CPU_REPACK is \"{}\": set it to 0 or 1", repack);
   }
   return {split_search_path(environment_variable("QUERN_BACKEND_PATH").value_or("")),
-          environment_variable("QUERN_CPU_VARIANT").value_or(""), repack == "1"};
+          environment_variable("QUERN_CPU_VARIANT").value_or(""), repack == "1",
+          environment_variable("QUERN_DISABLE").value_or(""),
+          depthwise_form_named(environment_variable("QUERN_DWCONV").value_or(""))};
 }
 
 Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(std::move(options)) {
@@ -145,11 +169,33 @@ bool Registry::load(const Path& file, std::string reason, const Reporter& report
   }
 }
 
-std::shared_ptr<Device> Registry::open(std::string_view name) const {
+Target Registry::open(std::string_view names) const {
+  Target target = {.depthwise = options_.depthwise, .profile = options_.profile};
+  const auto add = [&](std::string_view name) {
+    const auto is_named = [&](const Device& device) { return device.info().name == name; };
+    if (std::ranges::none_of(target.devices, is_named)) target.devices.push_back(open_device(name));
+  };
+  for (const std::string_view name : split_list(names, ',')) add(name);
+  if (target.devices.empty()) add("");
+  for (const std::string_view name : split_list(options_.disable, ',')) {
+    bool found = false;
+    for (Device& device : target.devices) found |= device.switch_off(name);
+    if (found) continue;
+    fail(Code::invalid_argument,
+         "cannot switch off {}: device {} has no such kernel; `quern check --list` lists them", name,
+         target.info().name);
+  }
+  for (const DeviceInfo& device : devices_) {
+    if (device.rank == QUERN_RANK_CPU || device.name == reference_device) add(device.name);
+  }
+  return target;
+}
+
+Device Registry::open_device(std::string_view name) const {
   for (const DeviceInfo& device : devices_) {
     if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY : device.name == name) {
       const std::array options = {quern_plugin_option{"cpu_repack", options_.cpu_repack ? "1" : "0"}};
-      return std::make_shared<Device>(device, options);
+      return {device, options};
     }
   }
   std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);

@@ -9,21 +9,30 @@
 
 #include "base/file.h"
 #include "base/reporter.h"
-#include "runtime/device.h"
+#include "runtime/target.h"
 
 namespace quern {
+
+// The interpreter that says what each op means.
+inline constexpr std::string_view reference_device = "reference";
 
 struct RuntimeOptions {
   std::vector<Path> backend_path;  // empty: the folder beside the library
   std::string cpu_variant;         // empty: the best that this machine runs
   bool cpu_repack = true;
+  std::string disable;  // kernels, fusions and layouts to switch off, with commas between them
+  DepthwiseForm depthwise = DepthwiseForm::best;
+  std::shared_ptr<Profile> profile;
 
-  // QUERN_BACKEND_PATH, QUERN_CPU_VARIANT and QUERN_CPU_REPACK.
+  // QUERN_BACKEND_PATH, QUERN_CPU_VARIANT, QUERN_CPU_REPACK, QUERN_DISABLE and QUERN_DWCONV.
   static RuntimeOptions from_environment();
 };
 
 // Folders separated as in PATH.
 std::vector<Path> split_search_path(std::string_view list);
+
+// "direct", "im2col", or empty for the best.
+DepthwiseForm depthwise_form_named(std::string_view name);
 
 struct PluginReport {
   Path path;
@@ -40,8 +49,12 @@ class Registry {
   std::span<const PluginReport> plugins() const { return plugins_; }
   std::span<const DeviceInfo> devices() const { return devices_; }  // best first
 
-  // An empty name picks the best real device.
-  std::shared_ptr<Device> open(std::string_view name) const;
+  // The named devices, with commas between them, or for no name the best real device. After them come the CPU
+  // and the reference, for what those cannot run. `disable` applies to the named devices alone.
+  Target open(std::string_view names) const;
+  // One device, with nothing switched off.
+  Device open_device(std::string_view name) const;
+  const RuntimeOptions& options() const { return options_; }
 
  private:
   void load_cpu_variant(std::vector<Path> files, const Reporter& reporter);

@@ -18,7 +18,7 @@ def output_of(*command, **options):
 
 
 def test_the_library_exports_the_header_and_nothing_else(build):
-    header = (HERE.parent.parent / "include/quern/quern.h").read_text()
+    header = "".join(path.read_text() for path in (HERE.parent.parent / "include/quern").glob("*.h"))
     declared = set(re.findall(r"^QUERN_API [^(]*?(\w+)\(", header, re.MULTILINE))
     symbols = output_of("nm", "--dynamic", "--defined-only", "--just-symbols", build / "lib/libquern.so")
     assert set(symbols.split()) == declared

@@ -17,10 +17,10 @@ class CpuVariantTest : public testing::TestWithParam<std::string> {
       options_.backend_path = {Path(QUERN_TEST_PLUGINS) / known.name};
       if (!exists(options_.backend_path[0])) GTEST_SKIP() << "this build has no emulated " << known.name;
     }
-    ASSERT_EQ(cpu()->info().variant, options_.cpu_variant);
+    ASSERT_EQ(cpu().info().variant, options_.cpu_variant);
   }
 
-  std::shared_ptr<Device> cpu(bool repack = true) const {
+  Target cpu(bool repack = true) const {
     RuntimeOptions options = options_;
     options.cpu_repack = repack;
     return open_device("cpu", options);

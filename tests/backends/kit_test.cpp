@@ -5,6 +5,14 @@
 namespace quern::kit {
 namespace {
 
+std::vector<Group> fuse(const ir::Graph& graph, std::string_view without = "") {
+  KernelTable table;
+  add_fusions(table, "matmul");
+  std::vector<uint8_t> off;
+  for (const quern_plugin_kernel& row : table.rows()) off.push_back(row.name == without ? 1 : 0);
+  return fuse(graph, Switches(table, off.data()));
+}
+
 TEST(Fusion, AGatedLayerIsTwoProducts) {
   Case test;
   const ir::Value x = test.input({3, 32});
@@ -15,13 +23,11 @@ TEST(Fusion, AGatedLayerIsTwoProducts) {
   const std::vector<Group> groups = fuse(test.builder.finish({x + matmul(hidden, down)}));
 
   ASSERT_EQ(groups.size(), 6);  // four sources
-  const FusedProduct first = groups[4].product.value_or(FusedProduct{});
-  EXPECT_EQ(first.weight, gate.id);
-  EXPECT_EQ(first.activation, ir::Unary::Function::silu);
-  EXPECT_EQ(first.multiplier, up.id);
-  const FusedProduct second = groups[5].product.value_or(FusedProduct{});
-  EXPECT_EQ(second.input, hidden.id);
-  EXPECT_EQ(second.residual, x.id);
+  EXPECT_EQ(groups[4].result, hidden.id);
+  EXPECT_EQ(groups[4].epilogue.activation, ir::Unary::Function::silu);
+  EXPECT_EQ(groups[4].epilogue.multiplier, up.id);
+  EXPECT_EQ(groups[5].epilogue.residual, x.id);
+  EXPECT_EQ(fuse(test.builder.finish({hidden}), "fuse.matmul.gate").size(), 4 + 3 + 1);
 }
 
 TEST(Fusion, AValueThatOthersNeedIsKept) {
@@ -30,7 +36,7 @@ TEST(Fusion, AValueThatOthersNeedIsKept) {
   const ir::Value product = matmul(x, test.weight(format::f16, 8, 32));
   const std::vector<Group> groups = fuse(test.builder.finish({silu(product), product}));
   ASSERT_EQ(groups.size(), 4);
-  EXPECT_FALSE(groups[3].product.has_value());
+  EXPECT_EQ(groups[3].head, groups[3].result);
 }
 
 TEST(Schedule, StepsWaitOnlyForRealDependencies) {

@@ -1,5 +1,5 @@
 #include "ir/builder.h"
-#include "ir/composites.h"
+#include "ir/rewrite.h"
 #include "ir/serialise.h"
 #include "support/helpers.h"
 
@@ -58,8 +58,8 @@ TEST(Graph, DamagedBytesAreRefusedOrStillAValidGraph) {
 
 TEST(Graph, ExpandingKeepsTheInterface) {
   const Graph graph = every_op();
-  const Graph once = expand_composites(graph, [](Id) { return true; });
-  const Graph twice = expand_composites(once, [](Id) { return true; });
+  const Graph once = expand_composites(graph, [](Id) { return true; }).graph;
+  const Graph twice = expand_composites(once, [](Id) { return true; }).graph;
   for (Id id = 0; id < twice.size(); ++id) EXPECT_FALSE(is_composite(twice[id].op)) << describe(twice, id);
   EXPECT_EQ(twice.weights().size(), 2);
   EXPECT_EQ(twice[twice.outputs()[0]].type, graph[graph.outputs()[0]].type);

@@ -9,8 +9,8 @@ TEST(Program, ADeclinedCompositeIsExpandedOnTheSameDevice) {
   Case test;
   test.outputs = {softmax(test.input({1, 2}, {0.0F, std::log(3.0F)}))};
   const auto cpu = open_device("cpu");
-  ASSERT_EQ(cpu->check(test.builder.finish(test.outputs)).size(), 1);
-  EXPECT_TRUE(cpu->check(test.compile(cpu)->graph()).empty());
+  ASSERT_EQ(cpu.devices[0].check(test.builder.finish(test.outputs)).size(), 1);
+  EXPECT_TRUE(cpu.devices[0].check(test.compile(cpu)->parts()[0].graph()).empty());
   EXPECT_THAT(test.run(cpu)[0], testing::Pointwise(testing::FloatNear(1e-6F), {0.25F, 0.75F}));
 }
 
@@ -33,11 +33,11 @@ TEST(Program, PackingDoesNotWiden) {
   test.outputs = {matmul(x, test.weight(format::q6_k, 64, 256))};
   const std::vector<int64_t> bounds = {1};
   const auto packed = test.compile(open_device("cpu"));
-  EXPECT_STREQ(packed->weight_info(0).layout, "panels");
-  EXPECT_EQ(packed->memory(bounds, 1).weight_bytes, 64 * 210);
+  EXPECT_STREQ(packed->parts()[0].weight_info(0).layout, "panels");
+  EXPECT_EQ(packed->parts()[0].memory(bounds, 1).weight_bytes, 64 * 210);
   const auto mapped = test.compile(open_device("cpu", {.cpu_repack = false}));
-  EXPECT_STREQ(mapped->weight_info(0).layout, "file");
-  EXPECT_EQ(mapped->memory(bounds, 1).weight_bytes, 0);
+  EXPECT_STREQ(mapped->parts()[0].weight_info(0).layout, "file");
+  EXPECT_EQ(mapped->parts()[0].memory(bounds, 1).weight_bytes, 0);
 }
 
 TEST(Program, WeightsLargerThanMemoryStayInTheirFileWithAWarning) {
@@ -50,7 +50,7 @@ TEST(Program, WeightsLargerThanMemoryStayInTheirFileWithAWarning) {
   std::string warning;
   const Program program(open_device("cpu"), builder.finish({y}),
                         {[&](std::string_view text) { warning = text; }});
-  EXPECT_STREQ(program.weight_info(0).layout, "file");
+  EXPECT_STREQ(program.parts()[0].weight_info(0).layout, "file");
   EXPECT_THAT(warning, HasSubstr("68,719,476,736,000 bytes"));
 }
 

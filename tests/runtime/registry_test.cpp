@@ -35,7 +35,7 @@ class PluginFolder : public testing::Test {
 
 TEST(Registry, LoadsTheBestVariantAndTouchesNoOther) {
   const Registry registry({{QUERN_PLUGINS}}, {});
-  EXPECT_EQ(registry.open("")->info().variant, best_variant());
+  EXPECT_EQ(registry.open("").info().variant, best_variant());
   std::stringstream maps;
   maps << std::ifstream("/proc/self/maps").rdbuf();
   for (const CpuVariant& variant : cpu_variants()) {
@@ -56,14 +56,14 @@ TEST_F(PluginFolder, BrokenPluginsAreExplainedAndTheRestWork) {
   EXPECT_THAT(reason_for(found, "quern-text.so"), HasSubstr("invalid ELF header"));
   EXPECT_THAT(reason_for(found, "quern-cpu-quantum.so"), HasSubstr("does not know"));
   EXPECT_THAT(warnings, AllOf(HasSubstr("quern-needy.so"), HasSubstr("quern-other-abi.so")));
-  EXPECT_EQ(found.open("")->info().variant, "baseline");
+  EXPECT_EQ(found.open("").info().variant, "baseline");
 }
 
 TEST_F(PluginFolder, ABrokenVariantGivesWayWithAWarning) {
   if (best_variant() == "baseline") GTEST_SKIP() << "this processor runs only one variant";
   copy(Path(QUERN_PLUGINS) / "quern-cpu-baseline.so");
   folder.write("quern-cpu-" + best_variant() + ".so", "");
-  EXPECT_EQ(registry().open("cpu")->info().variant, "baseline");
+  EXPECT_EQ(registry().open("cpu").info().variant, "baseline");
   EXPECT_THAT(warnings, HasSubstr(best_variant()));
 }
 
@@ -74,7 +74,7 @@ TEST_F(PluginFolder, AForcedVariantIsNeverReplaced) {
   EXPECT_THAT(failure_of(Code::device, [&] { found.open(""); }), HasSubstr("the variant avx3 was asked for"));
   EXPECT_THAT(failure_of(Code::device, [&] { found.open("cuda"); }),
               AllOf(HasSubstr("cuda"), HasSubstr("reference")));
-  EXPECT_EQ(found.open("reference")->info().name, "reference");
+  EXPECT_EQ(found.open("reference").info().name, "reference");
 }
 
 TEST(Registry, ASearchPathMayRepeatAFolder) {

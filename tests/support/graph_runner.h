@@ -11,7 +11,7 @@
 #include "base/numbers.h"
 #include "ir/builder.h"
 #include "quant/codec.h"
-#include "runtime/program.h"
+#include "runtime/instance.h"
 #include "runtime/registry.h"
 #include "support/helpers.h"
 
@@ -123,21 +123,19 @@ class Case {
     return builder.add(ir::Weight{name, &format, ir::Kind::weight, {rows, columns}});
   }
 
-  std::shared_ptr<Program> compile(std::shared_ptr<Device> device) const {
-    auto program = std::make_shared<Program>(std::move(device), builder.finish(outputs), Reporter());
-    program->load_weights(tensors, 2, {});
-    return program;
+  std::shared_ptr<const Program> compile(const Target& device) const {
+    return load_program(device, builder.finish(outputs), tensors, 2, {});
   }
 
   // Runs twice, so that the second run finds dirty scratch memory. Outputs start as NaN and have guard
   // values.
-  Outputs run(const std::shared_ptr<Device>& device, int threads = 1) const {
+  Outputs run(const Target& device, int threads = 1) const {
     constexpr size_t guard = 64;
     std::vector<int64_t> bounds = sizes_;
     for (int64_t& bound : bounds) bound = std::max<int64_t>(bound + (threads > 1 ? 3 : 0), 1);
     Instance instance(compile(device), bounds, threads);
     Outputs results(outputs.size());
-    for (int round = device->info().name == "reference" ? 1 : 0; round < 2; ++round) {
+    for (int round = device.info().name == "reference" ? 1 : 0; round < 2; ++round) {
       std::vector<void*> targets;
       for (size_t i = 0; i < outputs.size(); ++i) {
         results[i].assign(outputs[i].type().elements(sizes_), NAN);
@@ -178,9 +176,9 @@ inline double largest_error(std::span<const float> actual, std::span<const float
   return error / largest;
 }
 
-inline std::shared_ptr<Device> open_device(std::string_view name, RuntimeOptions options = {}) {
+inline Target open_device(std::string_view name, RuntimeOptions options = {}) {
   if (options.backend_path.empty()) options.backend_path = {QUERN_PLUGINS};
-  return Registry(std::move(options), {}).open(name);
+  return Registry(std::move(options), {}).open(name).alone();
 }
 
 }  // namespace quern

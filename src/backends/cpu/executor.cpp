@@ -15,23 +15,49 @@ constexpr size_t most_fetched_bytes = 256 << 10;
 
 }  // namespace
 
-Executor::Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes)
+Executor::Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes,
+                   bool profiled)
     : steps_(steps),
       threads_(threads),
       workspaces_(workspaces),
       workspace_bytes_(workspace_bytes),
-      units_(steps.size()),
+      work_(steps.size()),
+      events_(profiled ? threads : 0),
       team_(threads, [this](int member) { work(member); }) {
   phases_.reserve(steps.size() + 1);
   shared_.reserve(steps.size());
+  for (auto& events : events_) events.reserve(steps.size());  // a thread's job must not throw
 }
 
 void Executor::run(const Frame& frame) {
   frame_ = frame;
+  if (!events_.empty()) start_ = std::chrono::steady_clock::now();
+  for (auto& events : events_) events.clear();
   plan();
   claimed_ = 0;
   finished_ = 0;
   team_.run();
+}
+
+std::vector<quern_plugin_event> Executor::events() const {
+  std::vector<quern_plugin_event> all;
+  for (const auto& events : events_) all.insert(all.end(), events.begin(), events.end());
+  return all;
+}
+
+void Executor::run_units(int64_t step, Range units, int member) {
+  uint8_t* workspace = workspaces_ + member * workspace_bytes_;
+  if (events_.empty()) return steps_[step].run(frame_, units, workspace);
+  const auto now = [&] {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now() - start_).count();
+  };
+  std::vector<quern_plugin_event>& events = events_[member];
+  if (events.empty() || events.back().step != step) {
+    const kit::KernelId kernel = work_[step].kernel >= 0 ? work_[step].kernel : steps_[step].info.kernels[0];
+    events.push_back({static_cast<int32_t>(step), kernel, member, now()});
+  }
+  steps_[step].run(frame_, units, workspace);
+  events.back().end = now();
 }
 
 // Counting is enough to order the work, since no unit can finish before all that its phase needs.
@@ -40,8 +66,7 @@ void Executor::plan() {
   shared_.clear();
   for (int64_t index = 0; index < std::ssize(steps_); ++index) {
     const Step& step = steps_[index];
-    const Work work = step.work(frame_);
-    units_[index] = work.units;
+    const Work& work = work_[index] = step.work(frame_);
     if (work.units == 0) continue;
     if (work.units == 1 || work.cost < least_shared_cost) {
       Range& small = phases_.back().small_steps;
@@ -63,8 +88,7 @@ void Executor::plan() {
 }
 
 void Executor::work(int member) {
-  uint8_t* workspace = workspaces_ + member * workspace_bytes_;
-  if (member == 0) run_small_steps(phases_[0], workspace);
+  if (member == 0) run_small_steps(phases_[0], member);
   int64_t unreported = 0;
   for (const SharedStep& shared : shared_) {
     const Phase& phase = phases_[shared.phase];
@@ -72,13 +96,13 @@ void Executor::work(int member) {
       if (unreported == 0 && finished_.load(std::memory_order_acquire) < phase.needs) {
         wait_for(phase.needs, shared.step->weights ? shared.step->weights(frame_, units) : Weights());
       }
-      shared.step->run(frame_, units, workspace);
+      run_units(shared.step - steps_.data(), units, member);
       unreported += units.end - units.begin;
     }
     if (unreported == 0 || (&shared != &shared_.back() && (&shared + 1)->phase == shared.phase)) continue;
     const int64_t count = std::exchange(unreported, 0);
     if (finished_.fetch_add(count, std::memory_order_acq_rel) + count == phase.shared_done) {
-      run_small_steps(phase, workspace);
+      run_small_steps(phase, member);
     }
   }
   wait_for(phases_.back().done(), {});
@@ -97,10 +121,10 @@ Range Executor::claim(const SharedStep& shared) {
   return {};
 }
 
-void Executor::run_small_steps(const Phase& phase, uint8_t* workspace) {
+void Executor::run_small_steps(const Phase& phase, int member) {
   if (!phase.has_small_steps()) return;
   for (int64_t index = phase.small_steps.begin; index < phase.small_steps.end; ++index) {
-    if (units_[index] > 0) steps_[index].run(frame_, {0, units_[index]}, workspace);
+    if (work_[index].units > 0) run_units(index, {0, work_[index].units}, member);
   }
   finished_.fetch_add(1, std::memory_order_release);
 }

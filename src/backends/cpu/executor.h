@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <span>
 #include <vector>
 
@@ -15,9 +16,12 @@ namespace quern::cpu {
 class Executor {
  public:
   // The steps are in order of phase. `workspaces` holds `workspace_bytes` for each thread.
-  Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes);
+  Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes,
+           bool profiled = false);
 
   void run(const Frame& frame);
+  // Of the last run: one for each step that each thread worked on.
+  std::vector<quern_plugin_event> events() const;
 
  private:
   // Steps that threads share, and then those too small for that. Whoever finishes the last shared unit runs
@@ -42,7 +46,8 @@ class Executor {
   void plan();
   void work(int member);
   Range claim(const SharedStep& shared);
-  void run_small_steps(const Phase& phase, uint8_t* workspace);
+  void run_units(int64_t step, Range units, int member);
+  void run_small_steps(const Phase& phase, int member);
   void wait_for(int64_t finished, Weights weights) const;
 
   std::span<const Step> steps_;
@@ -50,7 +55,9 @@ class Executor {
   uint8_t* workspaces_;
   int64_t workspace_bytes_;
   Frame frame_;
-  std::vector<int64_t> units_;  // of each step
+  std::vector<Work> work_;  // of each step
+  std::chrono::steady_clock::time_point start_;
+  std::vector<std::vector<quern_plugin_event>> events_;  // of each thread, if profiled
   std::vector<Phase> phases_;
   std::vector<SharedStep> shared_;
   alignas(128) std::atomic<int64_t> claimed_ = 0;

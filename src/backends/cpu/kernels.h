@@ -56,34 +56,64 @@ void decode_row(const Matrix& matrix, int64_t row, float* values, uint8_t* works
 
 // Products
 
-// kit::FusedProduct, with its operands found. A unit of work is one strip times a group of input rows.
+// kit::Epilogue, with its operands found.
+struct Epilogue {
+  const float* bias = nullptr;
+  std::optional<ir::Unary::Function> activation;
+  const float* residual = nullptr;
+  std::optional<ir::Unary::Function> last_activation;
+};
+
+// A unit of work is one strip times a group of input rows.
 struct Product {
   Activations input;
   Matrix weight;
   Matrix multiplier;  // with no format if there is none
-  const float* bias = nullptr;
-  std::optional<ir::Unary::Function> activation;
-  const float* residual = nullptr;
+  Epilogue epilogue;
   Activations output;
+  bool streams = false;  // there is one row, and it meets the packed weights as they come from memory
+  // If set, the input is an image, and its rows are these windows of it. The weight is then in a float
+  // format.
+  const ir::WindowGrid* windows = nullptr;
 };
 
-inline constexpr int64_t product_group_rows = 264;  // a multiple of every variant's tiles
-inline constexpr int64_t strips_per_pass = 4;       // these share each piece of input while it is in cache
+// How a product divides, which depends on its weights alone.
+struct ProductPlan {
+  ProductPlan(const Matrix& weight, const Matrix& multiplier);
 
-int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier);
+  int64_t group_rows;   // a multiple of every variant's tiles
+  int64_t pass_strips;  // these share each piece of input while it is in cache
+  bool all_floats;
+};
+
+int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, int64_t taps = 0);
 void run_product(const Product& product, Range units, uint8_t* workspace);
+
+// Windows
+
+// Copies the window at `place` into one row of taps x channels.
+void copy_window(const ir::WindowGrid& grid, const float* image, int64_t place, float fill, float* row);
+// Computes one row of the image from the rows of the windows that cover it.
+void overlap_add(const ir::WindowGrid& grid, const float* windows, int64_t row, float* target);
+void pool(ir::Pool::Function function, const ir::WindowGrid& grid, const float* image, int64_t place,
+          float* target);
+
+// A unit of work is up to this many places of one line.
+inline constexpr int64_t depthwise_unit_places = 56;
+void depthwise_conv(const ir::WindowGrid& grid, const float* image, const float* filter,
+                    const Epilogue& epilogue, float* output, Range units);
 
 // Attention
 
-// A head's part of a page is its keys, transposed, and then its values, each row padded; all in F16.
+// A head's part of a page is its keys, transposed, and then its values, each row padded. A cache holds F16.
 struct CacheLayout {
   int64_t heads = 0;
   int64_t head_size = 0;
 
   int64_t padded_size() const { return round_up(head_size, 16); }
-  int64_t keys_halves() const { return head_size * ir::page_tokens; }
-  int64_t head_halves() const { return keys_halves() + padded_size() * ir::page_tokens; }
-  int64_t offset(int64_t page, int64_t head) const { return (page * heads + head) * head_halves(); }
+  int64_t keys_size() const { return head_size * ir::page_tokens; }
+  int64_t head_total() const { return keys_size() + padded_size() * ir::page_tokens; }
+  int64_t offset(int64_t page, int64_t head) const { return (page * heads + head) * head_total(); }
   // A softmax in progress: the weighted values, then the highest score and the sum of the weights.
   int64_t partial_floats() const { return padded_size() + 16; }
 };
@@ -125,6 +155,27 @@ void attend_segment(const Attention& job, int64_t kv_head, int64_t token, int64_
                     uint8_t* workspace);
 void merge_segments(const Attention& job, Range rows, uint8_t* workspace);  // row = token x heads + head
 
+// ir::FullAttention. Keys and values are first copied into pages like a cache's, but of floats.
+struct FullAttention {
+  ir::FullAttention op;
+  CacheLayout layout;
+  int64_t heads = 0;
+  int64_t length = 0;  // of the queries of one item of the batch
+  int64_t keys = 0;
+  const float* queries = nullptr;
+  const float* pages = nullptr;
+  const float* position_queries = nullptr;
+  const float* position_pages = nullptr;
+  Activations output;  // quantised only if 32 divides the head size
+};
+
+inline constexpr int64_t full_attention_rows = 48;  // in one call of attend_fully()
+
+// Fills one head's part of a page from `count` rows of [heads, size], and zeros. `values` may be null.
+void fill_page(const CacheLayout& layout, const float* keys, const float* values, int64_t count, float* page);
+int64_t full_attention_workspace_bytes(const CacheLayout& layout);
+void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range rows, uint8_t* workspace);
+
 // Work on one row
 
 // With a bias it is a layer norm; without, an RMS norm.
@@ -136,6 +187,10 @@ void unary(ir::Unary::Function function, const float* x, float* y, int64_t count
 void binary(ir::Binary::Function function, const float* a, const float* b, bool b_is_one, float* y,
             int64_t count);
 float reduce(ir::Reduce::Function function, const float* x, int64_t count);
+// Down `rows` rows that lie `stride` apart, for at most strip_rows columns.
+void reduce_down(ir::Reduce::Function function, const float* x, int64_t rows, int64_t stride, float* y,
+                 int64_t columns);
+void top_k(const float* x, int64_t columns, int32_t* indices, int64_t count);
 void rotate(const float* x, const float* rotations, int64_t rotated, float* y, int64_t heads,
             int64_t head_size);
 

@@ -22,16 +22,22 @@ struct StoredWeight {
   int64_t bytes;  // that the backend holds
 };
 
+// Of a stack of experts, the shape of one.
+Matrix matrix_of(const ir::Node& weight);
+
 struct Lowered {
   std::vector<StoredWeight> weights;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;  // in order of phase
 };
 
-// Why lower() cannot take this node; empty if it can.
-std::string refusal(const ir::Node& node);
+inline constexpr std::string_view panels_layout = "layout.panels";
 
+// Without `repack`, that layout is unavailable.
+void add_kernels(kit::KernelTable& table, bool repack);
+// Why lower() cannot take this node; empty if it can.
+std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches);
 // Without `repack`, matrices stay in file layout.
-Lowered lower(const ir::Graph& graph, bool repack);
+Lowered lower(const ir::Graph& graph, const kit::Switches& switches, bool repack);
 
 }  // namespace quern::cpu

@@ -8,19 +8,23 @@ namespace {
 
 class Device final : public kit::Device {
  public:
-  explicit Device(const kit::Options& options)
-      : repack_(!options.contains("cpu_repack") || options.at("cpu_repack") != "0") {}
-
-  std::string refusal(const ir::Graph& graph, ir::Id node) const override {
-    return cpu::refusal(graph[node]);
+  explicit Device(const kit::Options& options) {
+    add_kernels(kernels_, !options.contains("cpu_repack") || options.at("cpu_repack") != "0");
   }
 
-  std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const Reporter& reporter) const override {
-    return cpu::compile(graph, repack_, reporter);
+  const kit::KernelTable& kernels() const override { return kernels_; }
+
+  std::string refusal(const ir::Graph& graph, ir::Id node, const kit::Switches& switches) const override {
+    return cpu::refusal(graph, node, switches);
+  }
+
+  std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switches& switches,
+                                        const Reporter& reporter) const override {
+    return cpu::compile(graph, switches, reporter);
   }
 
  private:
-  bool repack_;
+  kit::KernelTable kernels_;
 };
 
 std::vector<kit::DeviceEntry> devices() {

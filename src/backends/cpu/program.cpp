@@ -1,10 +1,9 @@
-// A program's weights, and an instance's memory.
 #include "backends/cpu/program.h"
 
 #include <algorithm>
 
 #include "backends/cpu/executor.h"
-#include "backends/cpu/lowering.h"
+#include "backends/cpu/instance_plan.h"
 #include "base/page_buffer.h"
 #include "base/resources.h"
 #include "quant/codec.h"
@@ -12,53 +11,20 @@
 namespace quern::cpu {
 namespace {
 
-constexpr int64_t alignment = 128;  // two cache lines, which processors fetch together
-
-// Where an instance's buffers lie in its one block of memory: state, then scratch, then each thread's
-// workspace.
-struct InstancePlan {
-  InstancePlan(const Lowered& lowered, const kit::InstanceConfig& config) {
-    std::vector<kit::Access> accesses;
-    std::vector<int> phases;
-    for (const Step& step : lowered.steps) {
-      accesses.push_back(step.access);
-      phases.push_back(step.phase);
-      workspace_bytes = std::max(workspace_bytes, round_up(step.workspace_bytes, alignment));
-    }
-    std::vector<int64_t> scratch_sizes;
-    for (const Buffer& buffer : lowered.buffers) {
-      offsets.push_back(state_bytes);
-      scratch_sizes.push_back(buffer.pool == Pool::scratch ? buffer.bytes(config.bounds) : 0);
-      if (buffer.pool != Pool::state) continue;
-      state_bytes = std::min(state_bytes + round_up(buffer.bytes(config.bounds), alignment), INT64_MAX / 4);
-    }
-    const kit::MemoryPlan scratch = kit::plan_memory(accesses, phases, scratch_sizes, alignment);
-    for (size_t buffer = 0; buffer < offsets.size(); ++buffer) {
-      if (lowered.buffers[buffer].pool == Pool::scratch)
-        offsets[buffer] = state_bytes + scratch.offsets[buffer];
-    }
-    workspaces_offset = state_bytes + scratch.bytes;
-    bytes = workspaces_offset + config.threads * workspace_bytes;
-  }
-
-  std::vector<int64_t> offsets;
-  int64_t state_bytes = 0;
-  int64_t workspaces_offset = 0;
-  int64_t workspace_bytes = 0;
-  int64_t bytes = 0;
-};
-
 class Instance final : public kit::Instance {
  public:
   Instance(const Lowered& lowered, std::span<const uint8_t* const> weights, int64_t weight_bytes,
-           const InstancePlan& plan, int threads)
+           const kit::InstanceConfig& config)
       : buffers_(lowered.buffers),
-        memory_(plan.bytes, "the cache and working memory: use a smaller context or batch", weight_bytes),
-        executor_(lowered.steps, threads, memory_.data() + plan.workspaces_offset, plan.workspace_bytes) {
+        plan_(lowered, config),
+        memory_(plan_.bytes, "the cache and working memory: use a smaller context or batch", weight_bytes),
+        executor_(lowered.steps, config.threads, memory_.data() + plan_.workspaces_offset,
+                  plan_.workspace_bytes, config.profiled) {
+    plan_.poison(memory_.data(), 0);
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const Buffer& buffer = buffers_[index];
       addresses_.push_back(buffer.pool == Pool::weights ? weights[buffer.index]
-                                                        : memory_.data() + plan.offsets[index]);
+                                                        : memory_.data() + plan_.offsets[index]);
       if (buffer.pool == Pool::input || buffer.pool == Pool::output) callers_.push_back(index);
     }
   }
@@ -68,33 +34,56 @@ class Instance final : public kit::Instance {
       const Buffer& buffer = buffers_[index];
       addresses_[index] = buffer.pool == Pool::input ? run.inputs[buffer.index] : run.outputs[buffer.index];
     }
+    plan_.poison(memory_.data(), plan_.state_bytes);
     executor_.run({run.sizes, addresses_});
+    plan_.check_guards(memory_.data());
   }
+
+  std::span<const quern_plugin_event> events() override { return events_ = executor_.events(); }
 
  private:
   std::span<const Buffer> buffers_;
   std::vector<const void*> addresses_;
   std::vector<size_t> callers_;  // the buffers that each run supplies
+  std::vector<quern_plugin_event> events_;
+  InstancePlan plan_;
   PageBuffer memory_;
   Executor executor_;
 };
 
+// Each expert starts a new strip.
+void pack_rows(const Matrix& shape, int64_t first_row, int64_t row_count, const uint8_t* rows,
+               uint8_t* home) {
+  for (int64_t done = 0; done < row_count; done += shape.rows) {
+    const int64_t row = first_row + done;
+    pack(*shape.format, shape.columns, rows + done * shape.row_bytes(),
+         std::min(shape.rows, row_count - done),
+         home + row / shape.rows * shape.strips() * shape.strip_bytes() +
+             row % shape.rows * shape.row_bytes());
+  }
+}
+
 class Program final : public kit::Program {
  public:
-  Program(const ir::Graph& graph, bool repack)
-      : graph_(graph), lowered_(lower(graph, repack)), addresses_(lowered_.weights.size()) {
+  Program(const ir::Graph& graph, const kit::Switches& switches, bool repack)
+      : graph_(graph), lowered_(lower(graph, switches, repack)), addresses_(lowered_.weights.size()) {
     for (const StoredWeight& weight : lowered_.weights) {
       offsets_.push_back(weight_bytes_);
       weight_bytes_ += round_up(weight.bytes, alignment);
     }
+    for (const Step& step : lowered_.steps) steps_.push_back(step.info);
   }
 
+  std::span<const kit::StepInfo> steps() const override { return steps_; }
   int64_t weight_bytes() const { return weight_bytes_; }
 
   quern_plugin_weight_info describe_weight(size_t weight) const override {
-    switch (lowered_.weights[weight].layout) {
-      case Layout::floats: return {"floats", 1};
-      case Layout::panels: return {"panels", strip_rows};
+    const StoredWeight& stored = lowered_.weights[weight];
+    const ir::Type& type = graph_[stored.node].type;
+    switch (stored.layout) {
+      case Layout::floats: return {"floats", 1, stored.bytes};
+      case Layout::panels:
+        return {"panels", type.rank() == 3 ? type.shape[1].constant : strip_rows, stored.bytes};
       case Layout::file: break;
     }
     return {"file", 0};
@@ -124,15 +113,13 @@ class Program final : public kit::Program {
         return decode(
             format, std::span(rows, row_count * format.bytes_for(columns)),
             std::span(reinterpret_cast<float*>(home(weight)) + first_row * columns, row_count * columns));
-      case Layout::panels:
-        return pack(format, columns, rows, row_count, home(weight) + first_row * format.bytes_for(columns));
+      case Layout::panels: return pack_rows(matrix_of(node), first_row, row_count, rows, home(weight));
       case Layout::file: addresses_[weight] = rows;
     }
   }
 
   std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& config) const override {
-    return std::make_unique<Instance>(lowered_, addresses_, weight_bytes_, InstancePlan(lowered_, config),
-                                      config.threads);
+    return std::make_unique<Instance>(lowered_, addresses_, weight_bytes_, config);
   }
 
  private:
@@ -140,6 +127,7 @@ class Program final : public kit::Program {
 
   const ir::Graph& graph_;
   Lowered lowered_;
+  std::vector<kit::StepInfo> steps_;
   std::vector<const uint8_t*> addresses_;
   std::vector<int64_t> offsets_;
   int64_t weight_bytes_ = 0;
@@ -148,14 +136,16 @@ class Program final : public kit::Program {
 
 }  // namespace
 
-std::unique_ptr<kit::Program> compile(const ir::Graph& graph, bool repack, const Reporter& reporter) {
-  auto program = std::make_unique<Program>(graph, repack);
+std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switches& switches,
+                                      const Reporter& reporter) {
+  const bool repack = switches.usable(panels_layout).has_value();
+  auto program = std::make_unique<Program>(graph, switches, repack);
   // The OS can drop a mapped file's pages and read them again; it cannot do that with packed weights.
   if (const int64_t limit = memory_limit(); repack && program->weight_bytes() > limit - limit / 8) {
     reporter.warn(
         fmt::format("the weights take {} bytes and memory is {}: they will run from their file, slowly",
                     with_commas(program->weight_bytes()), with_commas(limit)));
-    return std::make_unique<Program>(graph, false);
+    return std::make_unique<Program>(graph, switches, false);
   }
   return program;
 }

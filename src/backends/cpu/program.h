@@ -6,7 +6,9 @@
 
 namespace quern::cpu {
 
-// With `repack`, matrices are packed into memory of the program's own, unless they would not fit there.
-std::unique_ptr<kit::Program> compile(const ir::Graph& graph, bool repack, const Reporter& reporter);
+// Matrices are packed into memory of the program's own, unless that is switched off or they would not fit
+// there.
+std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switches& switches,
+                                      const Reporter& reporter);
 
 }  // namespace quern::cpu

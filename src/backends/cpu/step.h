@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
+#include "backends/kit/backend.h"
 #include "backends/kit/schedule.h"
 
 namespace quern::cpu {
@@ -37,6 +38,7 @@ struct Work {
   int64_t units = 0;
   int64_t cost = 0;                   // of all units, roughly in bytes read from memory
   int64_t largest_claim = INT64_MAX;  // the most units that a thread takes at once
+  kit::KernelId kernel = -1;          // if it is not the step's first
 };
 
 using Weights = std::span<const uint8_t>;
@@ -49,6 +51,7 @@ struct Step {
   std::function<Weights(const Frame&, Range units)> weights;
   int64_t workspace_bytes = 0;
   int phase = 0;
+  kit::StepInfo info;
 };
 
 }  // namespace quern::cpu

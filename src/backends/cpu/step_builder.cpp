@@ -10,20 +10,25 @@ using ir::Id;
 using ir::no_value;
 
 Operand shaped_like(const ir::Type& type) {
-  if (type.kind == ir::Kind::indices) return {.outer = type.shape[0]};
+  if (type.kind == ir::Kind::indices && type.rank() == 1 && type.below == 0) return {.outer = type.shape[0]};
   if (type.rank() == 1 && type.shape[0].fixed()) return {.outer = 1, .columns = type.columns()};
   const int64_t columns = type.rank() == 1 ? 1 : type.columns();
   return {.outer = type.shape[0], .rows_per_outer = type.inner() / columns, .columns = columns};
 }
 
-Matrix matrix_of(const ir::Node& node) {
-  return {node.as<ir::Weight>()->format, node.type.shape[0].constant, node.type.columns()};
+bool is_product(const ir::Node& node) {
+  return node.as<ir::Matmul>() != nullptr || node.as<ir::Conv>() != nullptr;
 }
 
 }  // namespace
 
-StepBuilder::StepBuilder(const ir::Graph& graph, std::span<const kit::Group> groups, bool repack)
-    : graph_(graph), needs_floats_(graph.size()), needs_blocks_(graph.size()) {
+Matrix matrix_of(const ir::Node& weight) {
+  return {weight.as<ir::Weight>()->format, weight.type.shape.end()[-2].constant, weight.type.columns()};
+}
+
+StepBuilder::StepBuilder(const ir::Graph& graph, const kit::Switches& switches,
+                         std::span<const kit::Group> groups, bool repack)
+    : graph_(graph), switches_(switches), needs_floats_(graph.size()), needs_blocks_(graph.size()) {
   for (Id id = 0; id < graph.size(); ++id) places_.push_back(shaped_like(graph[id].type));
   std::vector<bool> multiplied(graph.size());
   note_uses(groups, multiplied);
@@ -42,22 +47,29 @@ bool StepBuilder::is_quantised(Id weight) const {
 void StepBuilder::note_uses(std::span<const kit::Group> groups, std::vector<bool>& multiplied) {
   for (const Id output : graph_.outputs()) needs_floats_[output] = true;
   for (const kit::Group& group : groups) {
-    const kit::FusedProduct product = group.product.value_or(kit::FusedProduct{});
-    for (const Id id :
-         group.product ? std::vector{product.bias, product.residual} : graph_[group.result].operands) {
+    const ir::Node& head = graph_[group.head];
+    for (const Id id : {group.epilogue.bias, group.epilogue.residual}) {
       if (id != no_value) needs_floats_[id] = true;
     }
-    for (const Id weight : {product.weight, product.multiplier}) {
+    if (!is_product(head)) {
+      for (const Id id : head.operands) needs_floats_[id] = true;
+      if (head.as<ir::ExpertMatmul>() != nullptr) multiplied[head.operands[1]] = true;
+      continue;
+    }
+    for (const Id weight : {head.operands[1], group.epilogue.multiplier}) {
       if (weight == no_value) continue;
       multiplied[weight] = true;
-      (is_quantised(weight) ? needs_blocks_ : needs_floats_)[product.input] = true;
+      (is_quantised(weight) ? needs_blocks_ : needs_floats_)[head.operands[0]] = true;
     }
   }
 }
 
 void StepBuilder::place_weight(Id id, Layout layout) {
   int64_t bytes = layout == Layout::floats ? graph_[id].type.elements({}) * 4 : 0;
-  if (layout == Layout::panels) bytes = matrix_of(graph_[id]).strips() * matrix_of(graph_[id]).strip_bytes();
+  if (layout == Layout::panels) {
+    const Matrix shape = matrix_of(graph_[id]);
+    bytes = graph_[id].type.rows({}) / shape.rows * shape.strips() * shape.strip_bytes();
+  }
   places_[id].buffer = new_buffer({.pool = Pool::weights, .index = lowered_.weights.size()});
   lowered_.weights.push_back({id, layout, bytes});
 }
@@ -92,6 +104,11 @@ int StepBuilder::new_blocks(const Operand& value) {
   return new_scratch([=](ir::Sizes sizes) { return quantised_bytes(value.rows({sizes}), value.columns); });
 }
 
+kit::KernelId StepBuilder::use(kit::KernelId row) {
+  if (std::ranges::count(info_.kernels, row) == 0) info_.kernels.push_back(row);
+  return row;
+}
+
 Operand StepBuilder::read(Id id) {
   if (id == no_value) return {};
   Operand floats = places_[id];
@@ -104,12 +121,14 @@ MatrixOperand StepBuilder::read_matrix(Id id) {
   if (id == no_value) return {};
   MatrixOperand operand = {matrix_of(graph_[id]), places_[id].buffer};
   operand.shape.packed = lowered_.weights[lowered_.buffers[operand.buffer].index].layout == Layout::panels;
+  if (operand.shape.packed) use(panels_layout);
   return operand;
 }
 
-Operand StepBuilder::read_input(const kit::FusedProduct& product) {
-  const Operand& input = places_[product.input];
-  for (const Id weight : {product.weight, product.multiplier}) {
+Operand StepBuilder::read_input(const kit::Group& product) {
+  const std::vector<Id>& operands = graph_[product.head].operands;
+  const Operand& input = places_[operands[0]];
+  for (const Id weight : {operands[1], product.epilogue.multiplier}) {
     if (weight != no_value) access_.reads.push_back(is_quantised(weight) ? input.blocks : input.buffer);
   }
   return input;
@@ -117,8 +136,12 @@ Operand StepBuilder::read_input(const kit::FusedProduct& product) {
 
 Operand StepBuilder::write(Id id, bool can_quantise) {
   Operand& value = places_[id];
-  if (can_quantise && needs_blocks_[id]) value.blocks = new_blocks(value);
-  if (!can_quantise || needs_floats_[id]) {
+  const auto fusion = can_quantise && needs_blocks_[id] ? switches_.usable("fuse.quantise") : std::nullopt;
+  if (fusion) {
+    use(*fusion);
+    value.blocks = new_blocks(value);
+  }
+  if (!fusion || needs_floats_[id]) {
     value.buffer = new_scratch([value](ir::Sizes sizes) { return value.rows({sizes}) * value.columns * 4; });
   }
   return value;
@@ -132,10 +155,12 @@ Operand StepBuilder::write_in_place(Id id, Id old_version) {
 
 void StepBuilder::add(Step step) {
   step.access = std::exchange(access_, {});
+  step.info = {info_.node, std::exchange(info_.kernels, {})};
   lowered_.steps.push_back(std::move(step));
 }
 
-void StepBuilder::add_copy(const Operand& from, const Operand& to) {
+void StepBuilder::add_copy(std::string_view row_name, const Operand& from, const Operand& to) {
+  use(row_name);
   add_for_rows(from, 4 * from.columns, [=](const Frame& frame, int64_t row, uint8_t*) {
     write_row(from.row(frame, row), to.activations(frame), row);
   });
@@ -147,7 +172,7 @@ void StepBuilder::complete(Id id) {
   Operand blocks = floats;
   blocks.buffer = no_buffer;
   blocks.blocks = places_[id].blocks = new_blocks(floats);
-  add_copy(floats, blocks);
+  add_copy("quantise", floats, blocks);
 }
 
 Lowered StepBuilder::finish() {
@@ -161,7 +186,8 @@ Lowered StepBuilder::finish() {
       const Operand from = read(id);
       Operand to = from;
       to.buffer = access_.writes.emplace_back(new_buffer(output));
-      add_copy(from, to);
+      begin(id);
+      add_copy("reshape", from, to);
     }
   }
   std::vector<kit::Access> accesses;

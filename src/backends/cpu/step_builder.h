@@ -40,15 +40,25 @@ struct MatrixOperand {
 // Reads and writes that are declared here belong to the next step added.
 class StepBuilder {
  public:
-  StepBuilder(const ir::Graph& graph, std::span<const kit::Group> groups, bool repack);
+  StepBuilder(const ir::Graph& graph, const kit::Switches& switches, std::span<const kit::Group> groups,
+              bool repack);
 
   const ir::Graph& graph() const { return graph_; }
+
+  const kit::Switches& switches() const { return switches_; }
+
+  // The steps that follow make this value.
+  void begin(ir::Id id) { info_.node = id; }
+  // Rows of the kernel table. The first that a step uses is the one that it runs, unless its Work says
+  // otherwise.
+  kit::KernelId use(std::string_view row) { return use(switches_.required(row)); }
+  kit::KernelId use(kit::KernelId row);
 
   // These two take no_value, and then give an operand with no buffer.
   Operand read(ir::Id id);
   MatrixOperand read_matrix(ir::Id id);
-  // The forms that the group's weights need.
-  Operand read_input(const kit::FusedProduct& product);
+  // The forms that a product's weights need.
+  Operand read_input(const kit::Group& product);
 
   // A kernel that `can_quantise` gets just the forms that the value's readers need; any other writes floats.
   Operand write(ir::Id id, bool can_quantise = false);
@@ -70,6 +80,19 @@ class StepBuilder {
          .workspace_bytes = workspace_bytes});
   }
 
+  // A step whose units are pieces of a dense value, for work that does not care about rows.
+  template <class Kernel>
+  void add_for_pieces(const Operand& value, const Kernel& kernel) {
+    constexpr int64_t piece = 1024;
+    const auto count = [=](const Frame& frame) { return value.rows(frame) * value.columns; };
+    add({.work = [=](const Frame& frame) { return Work{divide_up(count(frame), piece), 4 * count(frame)}; },
+         .run =
+             [=](const Frame& frame, Range units, uint8_t*) {
+               kernel(frame, units.begin * piece,
+                      std::min(units.end * piece, count(frame)) - units.begin * piece);
+             }});
+  }
+
   // Call after a value's steps: quantises it once for all products that read it, unless its kernel did.
   void complete(ir::Id id);
   Lowered finish();
@@ -80,14 +103,16 @@ class StepBuilder {
   void place_sources();
   int new_buffer(Buffer buffer);
   int new_blocks(const Operand& value);
-  void add_copy(const Operand& from, const Operand& to);
+  void add_copy(std::string_view row_name, const Operand& from, const Operand& to);
   bool is_quantised(ir::Id weight) const;
 
   const ir::Graph& graph_;
+  const kit::Switches& switches_;
   std::vector<Operand> places_;
   std::vector<bool> needs_floats_;
   std::vector<bool> needs_blocks_;
   kit::Access access_;
+  kit::StepInfo info_;
   Lowered lowered_;
 };
 

@@ -1,4 +1,4 @@
-// What a backend implements in C++. plugin_table() puts it behind the C ABI of plugin/abi.h, whose rules on
+// What a backend implements in C++. plugin_table() puts it behind the C ABI of quern/plugin.h, whose rules on
 // lifetimes and threads hold here. Graphs, bounds, sizes, indices and row ranges are checked before they
 // arrive.
 #pragma once
@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
+#include "backends/kit/kernel_table.h"
 #include "base/reporter.h"
 #include "ir/graph.h"
-#include "plugin/abi.h"
 
 namespace quern::kit {
 
@@ -29,16 +29,26 @@ class Instance {
   virtual void submit(const Run& run) = 0;
   // True when the run is done. A backend that finishes inside submit() keeps this one.
   virtual bool poll(bool /*wait*/) { return true; }
+  // Of the last run, if the instance was made to profile.
+  virtual std::span<const quern_plugin_event> events() { return {}; }
 };
 
 struct InstanceConfig {
   ir::Sizes bounds;
   int threads = 1;
+  bool profiled = false;
+  bool guarded = false;
+};
+
+struct StepInfo {
+  ir::Id node = ir::no_value;
+  std::vector<KernelId> kernels;
 };
 
 class Program {
  public:
   virtual ~Program() = default;
+  virtual std::span<const StepInfo> steps() const { return {}; }
   virtual quern_plugin_weight_info describe_weight(size_t weight) const = 0;
   virtual quern_plugin_memory describe_memory(const InstanceConfig& config) const = 0;
   virtual void reserve_weights() {}
@@ -49,10 +59,12 @@ class Program {
 class Device {
  public:
   virtual ~Device() = default;
+  virtual const KernelTable& kernels() const = 0;
   // Why the node cannot run here; empty if it can.
-  virtual std::string refusal(const ir::Graph& graph, ir::Id node) const = 0;
-  // No node is refused. The graph outlives the program.
-  virtual std::unique_ptr<Program> compile(const ir::Graph& graph, const Reporter& reporter) const = 0;
+  virtual std::string refusal(const ir::Graph& graph, ir::Id node, const Switches& switches) const = 0;
+  // No node is refused. The graph outlives the program, and the switches do not.
+  virtual std::unique_ptr<Program> compile(const ir::Graph& graph, const Switches& switches,
+                                           const Reporter& reporter) const = 0;
 };
 
 using Options = std::map<std::string, std::string, std::less<>>;
@@ -61,7 +73,7 @@ struct DeviceEntry {
   std::string name;
   std::string description;
   std::string variant;
-  quern_device_rank rank;
+  int32_t rank;
   std::function<std::unique_ptr<Device>(const Options&)> open;
 };
 

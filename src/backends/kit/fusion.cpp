@@ -1,16 +1,30 @@
 #include "backends/kit/fusion.h"
 
+#include <fmt/core.h>
+
+#include <array>
+
 namespace quern::kit {
 namespace {
 
 using ir::Id;
 using ir::no_value;
 
+// How far along the epilogue a group is. A part can join only after the parts before it.
+enum class Stage : uint8_t { bare, bias, activation, gate, residual, last_activation };
+constexpr std::array stage_names = {"", "bias", "activation", "gate", "residual", "last_activation"};
+
+std::string row_name(std::string_view op, Stage stage) {
+  return fmt::format("fuse.{}.{}", op, stage_names[static_cast<size_t>(stage)]);
+}
+
 class Fuser {
  public:
-  explicit Fuser(const ir::Graph& graph) : graph_(graph), readers_(graph.size()), products_(graph.size()) {
+  Fuser(const ir::Graph& graph, const Switches& switches)
+      : graph_(graph), switches_(switches), readers_(graph.size()), stages_(graph.size()) {
     for (Id id = 0; id < graph.size(); ++id) {
       for (const Id operand : graph[id].operands) ++readers_[operand];
+      groups_.push_back({id, id});
     }
     for (const Id output : graph.outputs()) ++readers_[output];
   }
@@ -18,58 +32,55 @@ class Fuser {
   std::vector<Group> run() {
     for (Id id = 0; id < graph_.size(); ++id) {
       const std::vector<Id>& in = graph_[id].operands;
-      if (graph_[id].as<ir::Matmul>() != nullptr) {
-        products_[id] = FusedProduct{in[0], in[1]};
-      } else if (const auto* unary = graph_[id].as<ir::Unary>()) {
-        join_activation(id, unary->function, in[0]);
+      if (const auto* unary = graph_[id].as<ir::Unary>()) {
+        if (join(in[0], id, Stage::activation)) {
+          groups_[id].epilogue.activation = unary->function;
+        } else if (join(in[0], id, Stage::last_activation)) {
+          groups_[id].epilogue.last_activation = unary->function;
+        }
       } else if (const auto* binary = graph_[id].as<ir::Binary>()) {
         if (!join_binary(id, binary->function, in[0], in[1])) join_binary(id, binary->function, in[1], in[0]);
       }
     }
-    std::vector<Group> groups;
-    for (Id id = 0; id < graph_.size(); ++id) {
-      if (readers_[id] != absorbed) groups.push_back({id, products_[id]});
-    }
-    return groups;
+    std::erase_if(groups_, [&](const Group& group) { return readers_[group.result] == absorbed; });
+    return std::move(groups_);
   }
 
  private:
   static constexpr int absorbed = -1;
 
-  // How far along the formula a product is. A part can join only after the parts before it.
-  enum class Stage : uint8_t { bare, biased, activated, multiplied, closed };
+  const ir::Node& head(Id id) const { return graph_[groups_[id].head]; }
 
-  Stage stage(Id id) const {
-    const std::optional<FusedProduct>& product = products_[id];
-    if (!product || readers_[id] != 1 || product->residual != no_value) return Stage::closed;
-    if (product->multiplier != no_value) return Stage::multiplied;
-    if (product->activation) return Stage::activated;
-    return product->bias != no_value ? Stage::biased : Stage::bare;
-  }
-
-  FusedProduct product(Id id) const { return products_[id].value_or(FusedProduct{}); }
-
-  FusedProduct& extend(Id chain, Id id) {
+  // Makes `id` the end of the chain's group, if the device has that fusion.
+  bool join(Id chain, Id id, Stage stage) {
+    if (readers_[chain] != 1 || stages_[chain] >= stage || graph_[chain].type != graph_[id].type)
+      return false;
+    const std::optional<KernelId> fusion = switches_.usable(row_name(name_of(head(chain).op), stage));
+    if (!fusion || (stage == Stage::last_activation && stages_[chain] != Stage::residual)) return false;
     readers_[chain] = absorbed;
-    return products_[id].emplace(product(chain));
+    stages_[id] = stage;
+    groups_[id] = groups_[chain];
+    groups_[id].result = id;
+    groups_[id].fusions.push_back(*fusion);
+    return true;
   }
 
-  void join_activation(Id id, ir::Unary::Function function, Id chain) {
-    if (stage(chain) <= Stage::biased) extend(chain, id).activation = function;
+  bool is_gate_for(Id chain, Id other) const {
+    return head(chain).as<ir::Matmul>() != nullptr && graph_[other].as<ir::Matmul>() != nullptr &&
+           readers_[other] == 1 && graph_[other].operands[0] == head(chain).operands[0];
   }
 
   bool join_binary(Id id, ir::Binary::Function function, Id chain, Id other) {
     const ir::Type& type = graph_[id].type;
-    if (stage(chain) == Stage::closed || graph_[chain].type != type) return false;
     const bool same_shape = graph_[other].type == type;
-    if (function == ir::Binary::Function::add && same_shape) {
-      extend(chain, id).residual = other;
-    } else if (function == ir::Binary::Function::add && stage(chain) == Stage::bare &&
-               graph_[other].type.shape == ir::Shape{type.columns()}) {
-      extend(chain, id).bias = other;
-    } else if (function == ir::Binary::Function::multiply && same_shape && stage(chain) <= Stage::activated &&
-               stage(other) == Stage::bare && product(other).input == product(chain).input) {
-      extend(chain, id).multiplier = product(other).weight;
+    const bool adds = function == ir::Binary::Function::add;
+    if (adds && graph_[other].type.shape == ir::Shape{type.columns()} && join(chain, id, Stage::bias)) {
+      groups_[id].epilogue.bias = other;
+    } else if (adds && same_shape && join(chain, id, Stage::residual)) {
+      groups_[id].epilogue.residual = other;
+    } else if (function == ir::Binary::Function::multiply && same_shape && is_gate_for(chain, other) &&
+               join(chain, id, Stage::gate)) {
+      groups_[id].epilogue.multiplier = graph_[other].operands[1];
       readers_[other] = absorbed;
     } else {
       return false;
@@ -78,12 +89,24 @@ class Fuser {
   }
 
   const ir::Graph& graph_;
+  const Switches& switches_;
   std::vector<int> readers_;
-  std::vector<std::optional<FusedProduct>> products_;
+  std::vector<Stage> stages_;
+  std::vector<Group> groups_;
 };
 
 }  // namespace
 
-std::vector<Group> fuse(const ir::Graph& graph) { return Fuser(graph).run(); }
+void add_fusions(KernelTable& table, std::string_view op) {
+  for (const Stage stage :
+       {Stage::bias, Stage::activation, Stage::gate, Stage::residual, Stage::last_activation}) {
+    if (stage != Stage::gate || op == ir::Matmul::name)
+      table.add(row_name(op, stage), std::string(op), QUERN_ROLE_FUSION);
+  }
+}
+
+std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches) {
+  return Fuser(graph, switches).run();
+}
 
 }  // namespace quern::kit

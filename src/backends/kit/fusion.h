@@ -4,28 +4,34 @@
 #include <optional>
 #include <vector>
 
+#include "backends/kit/kernel_table.h"
 #include "ir/graph.h"
 
 namespace quern::kit {
 
-// activation(input x weight + bias) x (input x multiplier) + residual. All but the first product is optional.
-struct FusedProduct {
-  ir::Id input = ir::no_value;
-  ir::Id weight = ir::no_value;
+// What follows a product or a convolution, each part optional:
+// last_activation(activation(y + bias) x (the same input x multiplier) + residual)
+struct Epilogue {
   ir::Id bias = ir::no_value;
   std::optional<ir::Unary::Function> activation;
-  ir::Id multiplier = ir::no_value;  // a weight
+  ir::Id multiplier = ir::no_value;  // a weight; only after a matmul
   ir::Id residual = ir::no_value;
+  std::optional<ir::Unary::Function> last_activation;
 };
 
-// Makes the value `result`: by that node's own op or, if it ends a chain that began with a matmul, as a
-// whole.
+// Makes the value `result`: by the op of `head`, and then the epilogue.
 struct Group {
   ir::Id result;
-  std::optional<FusedProduct> product;
+  ir::Id head;
+  Epilogue epilogue;
+  std::vector<KernelId> fusions;
 };
 
-// The graph's work in an order that can run. Values inside a group have no other reader, and need no memory.
-std::vector<Group> fuse(const ir::Graph& graph);
+// Adds the rows fuse.OP.bias, .activation, .residual, .last_activation and, for matmul, .gate.
+void add_fusions(KernelTable& table, std::string_view op);
+
+// The graph's work in an order that can run, with each fusion that is switched on. Values inside a group have
+// no other reader, and need no memory.
+std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches);
 
 }  // namespace quern::kit

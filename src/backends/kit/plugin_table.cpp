@@ -63,26 +63,40 @@ void open_device(const void* backend, uint32_t index, const quern_plugin_option*
   *device = new quern_plugin_device{entries[index].open(named)};
 }
 
-void check(quern_plugin_device* device, const uint8_t* bytes, size_t size, quern_plugin_on_refusal on_refusal,
+size_t list_kernels(const quern_plugin_device* device, const quern_plugin_kernel** kernels) {
+  *kernels = device->device->kernels().rows().data();
+  return device->device->kernels().rows().size();
+}
+
+void check(quern_plugin_device* device, const quern_plugin_graph* given, quern_plugin_on_refusal on_refusal,
            void* user) {
-  const ir::Graph graph = ir::deserialise({bytes, size});
+  const ir::Graph graph = ir::deserialise({given->bytes, given->byte_count});
+  const Switches switches(device->device->kernels(), given->switched_off);
   for (ir::Id id = 0; id < graph.size(); ++id) {
-    const std::string reason = device->device->refusal(graph, id);
+    const std::string reason = device->device->refusal(graph, id, switches);
     if (!reason.empty()) on_refusal(user, id, reason.c_str());
   }
 }
 
-void compile(quern_plugin_device* device, const uint8_t* bytes, size_t size,
-             quern_plugin_on_warning on_warning, void* user, quern_plugin_program** program) {
-  auto made = std::make_unique<quern_plugin_program>(ir::deserialise({bytes, size}));
+void compile(quern_plugin_device* device, const quern_plugin_graph* given, quern_plugin_on_warning on_warning,
+             void* user, quern_plugin_program** program) {
+  auto made = std::make_unique<quern_plugin_program>(ir::deserialise({given->bytes, given->byte_count}));
+  const Switches switches(device->device->kernels(), given->switched_off);
   for (const ir::Id id : made->graph.weights()) made->rows_to_load += made->graph[id].type.rows({});
   for (ir::Id id = 0; id < made->graph.size(); ++id) {
-    const std::string reason = device->device->refusal(made->graph, id);
+    const std::string reason = device->device->refusal(made->graph, id, switches);
     if (!reason.empty()) fail(Code::unsupported, "cannot compile {}: {}", describe(made->graph, id), reason);
   }
   const Reporter reporter{[&](std::string_view message) { on_warning(user, std::string(message).c_str()); }};
-  made->program = device->device->compile(made->graph, reporter);
+  made->program = device->device->compile(made->graph, switches, reporter);
   *program = made.release();
+}
+
+void list_steps(const quern_plugin_program* program, quern_plugin_on_step on_step, void* user) {
+  for (const StepInfo& info : program->program->steps()) {
+    const quern_plugin_step step = {info.node, info.kernels.size(), info.kernels.data()};
+    on_step(user, &step);
+  }
 }
 
 void describe_weight(const quern_plugin_program* program, size_t weight, quern_plugin_weight_info* info) {
@@ -94,7 +108,8 @@ void describe_weight(const quern_plugin_program* program, size_t weight, quern_p
 InstanceConfig checked(const quern_plugin_program* program, const quern_plugin_instance_config* config) {
   const ir::Sizes bounds(config->bounds, program->graph.symbols().size());
   check_bounds(program->graph, bounds);
-  return {bounds, resolve_thread_count(config->threads)};
+  return {bounds, resolve_thread_count(config->threads), (config->flags & QUERN_INSTANCE_PROFILE) != 0,
+          (config->flags & QUERN_INSTANCE_GUARDED) != 0};
 }
 
 void describe_memory(const quern_plugin_program* program, const quern_plugin_instance_config* config,
@@ -147,25 +162,34 @@ void poll(quern_plugin_instance* instance, int32_t wait, int32_t* done) {
   *done = instance->instance->poll(wait != 0) ? 1 : 0;
 }
 
+size_t read_profile(quern_plugin_instance* instance, const quern_plugin_event** events) {
+  const std::span<const quern_plugin_event> all = instance->instance->events();
+  *events = all.data();
+  return all.size();
+}
+
 }  // namespace
 
 quern_plugin plugin_table(const Backend& backend) {
   return {.abi_version = QUERN_PLUGIN_ABI_VERSION,
           .backend = &backend,
           .list_devices = Guarded<list_devices>::call,
-          .open_device = Guarded<open_device>::call,
-          .close_device = [](quern_plugin_device* device) { delete device; },
-          .check = Guarded<check>::call,
+          .list_kernels = list_kernels,
           .compile = Guarded<compile>::call,
           .free_program = [](quern_plugin_program* program) { delete program; },
-          .describe_weight = Guarded<describe_weight>::call,
-          .describe_memory = Guarded<describe_memory>::call,
-          .reserve_weights = Guarded<reserve_weights>::call,
-          .load_weight = Guarded<load_weight>::call,
           .instantiate = Guarded<instantiate>::call,
           .free_instance = [](quern_plugin_instance* instance) { delete instance; },
           .submit = Guarded<submit>::call,
-          .poll = Guarded<poll>::call};
+          .open_device = Guarded<open_device>::call,
+          .close_device = [](quern_plugin_device* device) { delete device; },
+          .check = Guarded<check>::call,
+          .list_steps = list_steps,
+          .describe_memory = Guarded<describe_memory>::call,
+          .describe_weight = Guarded<describe_weight>::call,
+          .reserve_weights = Guarded<reserve_weights>::call,
+          .load_weight = Guarded<load_weight>::call,
+          .poll = Guarded<poll>::call,
+          .read_profile = read_profile};
 }
 
 }  // namespace quern::kit

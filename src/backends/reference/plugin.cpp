@@ -7,7 +7,8 @@ namespace {
 
 class Instance final : public kit::Instance {
  public:
-  Instance(const ir::Graph& graph, std::span<const uint8_t* const> weights) : interpreter_(graph, weights) {}
+  Instance(const ir::Graph& graph, std::span<const uint8_t* const> weights, int threads)
+      : interpreter_(graph, weights, threads) {}
   void submit(const kit::Run& run) override { interpreter_.run(run.sizes, run.inputs, run.outputs); }
 
  private:
@@ -27,8 +28,8 @@ class Program final : public kit::Program {
     weights_[weight] = rows;
   }
 
-  std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& /*config*/) const override {
-    return std::make_unique<Instance>(graph_, weights_);
+  std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& config) const override {
+    return std::make_unique<Instance>(graph_, weights_, config.threads);
   }
 
  private:
@@ -38,11 +39,27 @@ class Program final : public kit::Program {
 
 class Device final : public kit::Device {
  public:
-  std::string refusal(const ir::Graph& /*graph*/, ir::Id /*node*/) const override { return ""; }
+  Device() {
+    for (const ir::Op& op : ir::all_ops()) {
+      const bool is_source = std::visit([]<class T>(const T&) { return ir::Source<T>; }, op);
+      if (!is_source && !is_composite(op)) kernels_.add(std::string(name_of(op)), std::string(name_of(op)));
+    }
+  }
 
-  std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const Reporter& /*reporter*/) const override {
+  const kit::KernelTable& kernels() const override { return kernels_; }
+
+  std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches) const override {
+    if (is_composite(graph[id].op)) return "a composite means its decomposition";
+    return graph[id].operands.empty() ? "" : switches.refusal(name_of(graph[id].op));
+  }
+
+  std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switches& /*switches*/,
+                                        const Reporter& /*reporter*/) const override {
     return std::make_unique<Program>(graph);
   }
+
+ private:
+  kit::KernelTable kernels_;
 };
 
 std::vector<kit::DeviceEntry> devices() {
@@ -55,6 +72,11 @@ std::vector<kit::DeviceEntry> devices() {
 
 const quern_plugin* quern_plugin_entry(uint32_t /*host_abi_version*/) {
   static const quern::kit::Backend backend{quern::reference::devices};
-  static const quern_plugin table = plugin_table(backend);
+  static const quern_plugin table = [] {
+    quern_plugin entries = plugin_table(backend);
+    entries.list_steps = nullptr;  // each node is one
+    entries.read_profile = nullptr;
+    return entries;
+  }();
   return &table;
 }

@@ -2,124 +2,11 @@
 // in decoding too. Keys lie transposed, so scores and weighted values come from the same product kernel.
 #include <cmath>
 
-#include "backends/cpu/kernels/activations.h"
-#include "backends/cpu/kernels/math.h"
+#include "backends/cpu/kernels/attention_tile.h"
 #include "base/half.h"
 
 namespace quern::cpu {
 namespace {
-
-using ir::page_tokens;
-
-constexpr int tile_rows = accumulator_registers >= 12 ? 6 : 4;
-
-// result[rows, width] = or += floats[rows, depth] x halves[depth, width]
-struct SmallProduct {
-  const float* floats;
-  int64_t float_stride;
-  const uint16_t* halves;
-  int64_t width;
-  int64_t depth;
-  float* result;
-  int64_t result_stride;
-  bool adds;
-  const uint16_t* coming;  // as many halves, fetched meanwhile
-};
-
-template <int Rows, int Vectors>
-QUERN_INLINE void multiply_columns(const SmallProduct& p, int64_t first) {
-  F32 sums[Rows][Vectors];
-  QUERN_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    QUERN_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      sums[row][v] = p.adds ? load(p.result + row * p.result_stride + first + v * lanes) : F32{};
-    }
-  }
-  const uint16_t* halves = p.halves + first;
-  const uint16_t* coming = p.coming + first * p.depth;
-  for (int64_t k = 0; k < p.depth; ++k, halves += p.width, coming += Vectors * lanes) {
-    F32 columns[Vectors];
-    QUERN_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      columns[v] = load_f16(halves + v * lanes);
-      if (v * lanes * 2 % cache_line == 0) prefetch(coming, v * lanes * 2);
-    }
-    QUERN_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const F32 factor = splat(p.floats[row * p.float_stride + k]);
-      QUERN_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[row][v] = fma(factor, columns[v], sums[row][v]);
-    }
-  }
-  QUERN_UNROLL
-  for (int row = 0; row < Rows; ++row) {
-    QUERN_UNROLL
-    for (int v = 0; v < Vectors; ++v)
-      store(p.result + row * p.result_stride + first + v * lanes, sums[row][v]);
-  }
-}
-
-template <int Rows>
-void multiply_rows(const SmallProduct& product) {
-  constexpr int vectors = Rows * 4 <= accumulator_registers ? 4 : 2;
-  const SmallProduct p = product;  // a copy, which the stores cannot alias
-  int64_t first = 0;
-  for (; first + vectors * lanes <= p.width; first += vectors * lanes)
-    multiply_columns<Rows, vectors>(p, first);
-  for (; first < p.width; first += lanes) multiply_columns<Rows, 1>(p, first);
-}
-
-void multiply(int64_t rows, const SmallProduct& product) {
-  static constexpr auto by_rows = []<int... Index>(std::integer_sequence<int, Index...>) {
-    return std::array{&multiply_rows<Index + 1>...};
-  }(std::make_integer_sequence<int, tile_rows>());
-  by_rows[rows - 1](product);
-}
-
-// A softmax in progress, over CacheLayout::partial_floats(). Scores are in powers of two.
-struct Partial {
-  float* values;
-  int64_t size;
-
-  float& highest() const { return values[size]; }
-  float& total() const { return values[size + 1]; }
-
-  void clear() const {
-    std::fill_n(values, size + 2, 0.0F);
-    highest() = -INFINITY;
-  }
-
-  QUERN_INLINE void merge(const Partial& other) const {
-    if (other.total() == 0) return;
-    const float both = std::max(highest(), other.highest());
-    const F32 mine = exp2(splat(highest() - both));
-    const F32 theirs = exp2(splat(other.highest() - both));
-    for (int64_t i = 0; i < size; i += lanes) {
-      store(values + i, fma(load(other.values + i), theirs, load(values + i) * mine));
-    }
-    total() = other.total() * theirs[0] + total() * mine[0];
-    highest() = both;
-  }
-};
-
-// Turns the scores in `span`, whose ends are whole vectors, into weights: zero outside `seen`.
-QUERN_INLINE void weigh(float* scores, Range span, Range seen, const Partial& partial) {
-  if (seen.begin >= seen.end) seen = {span.begin, span.begin};
-  std::fill(scores + span.begin, scores + seen.begin, -INFINITY);
-  std::fill(scores + seen.end, scores + span.end, -INFINITY);
-  F32 highest = splat(-0x1p127F);  // finite, so that a row that sees nothing gets zeros
-  for (int64_t i = span.begin; i < span.end; i += lanes) highest = max(highest, load(scores + i));
-  highest = max_of_lanes(highest);
-  F32 total = {};
-  for (int64_t i = span.begin; i < span.end; i += lanes) {
-    const F32 weights = exp2(load(scores + i) - highest);
-    store(scores + i, weights);
-    total += weights;
-  }
-  partial.highest() = highest[0];
-  partial.total() = sum_of_lanes(total)[0];
-}
 
 // The query heads of one KV head, for tokens of one sequence: row = token x group + head.
 class QueryRows {
@@ -182,12 +69,12 @@ class QueryRows {
 
     const int32_t* table = job_.page_table + job_.table_starts[first_token_] + start / page_tokens;
     const auto keys = [&](int64_t page) { return job_.cache + layout.offset(table[page], kv_head_); };
-    const auto values = [&](int64_t page) { return keys(page) + layout.keys_halves(); };
+    const auto values = [&](int64_t page) { return keys(page) + layout.keys_size(); };
     const Range pages = {any.begin / page_tokens, divide_up(any.end, page_tokens)};
     for (int64_t page = pages.begin; page < pages.end; ++page) {
-      multiply(rows, {queries_ + first_row * layout.head_size, layout.head_size, keys(page), page_tokens,
-                      layout.head_size, scores_ + page * page_tokens, segment_tokens, false,
-                      page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
+      multiply<uint16_t>(rows, {queries_ + first_row * layout.head_size, layout.head_size, keys(page),
+                                page_tokens, layout.head_size, scores_ + page * page_tokens, segment_tokens,
+                                false, page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
     }
     const Range span = {any.begin - any.begin % lanes, round_up(any.end, lanes)};
     for (int64_t row = 0; row < rows; ++row)
@@ -199,10 +86,11 @@ class QueryRows {
     for (int64_t page = pages.begin; page < pages.end; ++page) {
       const Range cells = {std::max(any.begin, page * page_tokens),
                            std::min(any.end, (page + 1) * page_tokens)};
-      multiply(rows, {scores_ + cells.begin, segment_tokens,
-                      values(page) + cells.begin % page_tokens * layout.padded_size(), layout.padded_size(),
-                      cells.end - cells.begin, partials_, layout.partial_floats(), page > pages.begin,
-                      page + 1 < pages.end ? values(page + 1) : keys(next_page)});
+      multiply<uint16_t>(
+          rows, {scores_ + cells.begin, segment_tokens,
+                 values(page) + cells.begin % page_tokens * layout.padded_size(), layout.padded_size(),
+                 cells.end - cells.begin, partials_, layout.partial_floats(), page > pages.begin,
+                 page + 1 < pages.end ? values(page + 1) : keys(next_page)});
     }
     return true;
   }
@@ -226,12 +114,6 @@ Range segments_seen(const Attention& job, int64_t token) {
 Partial stored_partial(const Attention& job, int64_t token, int64_t head, int64_t segment) {
   return {job.partials + ((token * job.heads + head) * job.segments + segment) * job.layout.partial_floats(),
           job.layout.padded_size()};
-}
-
-void write_head(Writer& writer, int64_t size, int64_t token, int64_t head, const Partial& partial) {
-  const float scale = partial.total() == 0 ? 0 : 1 / partial.total();
-  writer.write_each(token, head * size, size,
-                    [&](int64_t i, int64_t /*left*/) { return load(partial.values + i) * scale; });
 }
 
 void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
@@ -299,7 +181,7 @@ void write_cache(const CacheWrite& write, int64_t head, Range tokens) {
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const int64_t cell = write.slots[token] % page_tokens;
     uint16_t* keys = write.cache + layout.offset(write.slots[token] / page_tokens, head);
-    uint16_t* values = keys + layout.keys_halves() + cell * layout.padded_size();
+    uint16_t* values = keys + layout.keys_size() + cell * layout.padded_size();
     for (int64_t i = 0; i < layout.head_size; i += lanes) {
       const int64_t at = (token * layout.heads + head) * layout.head_size + i;
       const int64_t left = layout.head_size - i;

@@ -156,10 +156,10 @@ void unpack(const PanelWork& work, UnpackedBlock<arithmetic_of(F)>* __restrict b
 
 template <Arithmetic A, int Tokens>
 [[gnu::noinline]] void times_tile(const UnpackedBlock<A>* blocks, int64_t count, const ActivationBlock* x,
-                                  F32* totals, SlowFetch& __restrict fetch) {
+                                  int64_t stride, F32* totals, SlowFetch& __restrict fetch) {
   F32 sums[Tokens][panel_vectors];
   load_totals(totals, sums);
-  for (int64_t block = 0; block < count; ++block, x += token_tile) {
+  for (int64_t block = 0; block < count; ++block, x += Tokens == 1 ? stride : token_tile) {
     fetch.step();
     QUERN_UNROLL
     for (int line = 0; line < Tokens * int{sizeof *x}; line += cache_line) {
@@ -176,13 +176,14 @@ void times_rows(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t p
   SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, token_tile));
   for_each_tile<token_tile>(work.rows, [&]<int Tokens>(int64_t row) {
     times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
+                          work.input.rows == 1 ? 1 : token_tile,
                           work.totals + (row - work.rows.begin) * Floats::count, fetch);
   });
 }
 
 template <const Format& F>
 void panel_product(const PanelWork& work) {
-  if (work.input.rows == 1) return times_one_row<F>(work);
+  if (work.streams) return times_one_row<F>(work);
   auto* blocks = reinterpret_cast<UnpackedBlock<arithmetic_of(F)>*>(work.unpacked);
   static_assert(sizeof *blocks * chunk_blocks <= unpacked_chunk_bytes);
   unpack<F>(work, blocks);

@@ -27,19 +27,47 @@ QUERN_INLINE F32 gated(F32 x, F32 t) {
   return x / (1.0F + exp2(min(splat(100.0F), t * -std::numbers::log2e_v<float>)));
 }
 
-QUERN_INLINE F32 evaluate(ir::Unary::Function function, F32 x) {
-  using enum ir::Unary::Function;
-  switch (function) {
-    case silu: return gated(x, x);
+QUERN_INLINE F32 magnitude(F32 x) { return as<F32>(as<I32>(x) & 0x7FFFFFFF); }
+
+// Within 1e-7. The polynomial is the base-2 logarithm of the normal distribution's tail.
+QUERN_INLINE F32 gelu(F32 x) {
+  const F32 distance = min(splat(6.0F), magnitude(x));
+  F32 power = splat(2.90403534e-05F);
+  QUERN_UNROLL
+  for (const float coefficient :
+       {-0.000732304648F, 0.00795372494F, -0.0532050163F, -0.458934892F, -1.15114493F, -0.999999098F})
+    power = fma(power, distance, splat(coefficient));
+  return fma(-distance, exp2(power), max(F32{}, x));
+}
+
+QUERN_INLINE F32 tanh(F32 x) {
+  const F32 square = x * x;
+  const F32 series =
+      fma(fma(fma(splat(-17.0F / 315), square, splat(2.0F / 15)), square, splat(-1.0F / 3)), square * x, x);
+  return square < 0.04F ? series : gated(splat(2.0F), x + x) - 1.0F;  // which cancels near 0
+}
+
+template <ir::Unary::Function Function>
+QUERN_INLINE F32 evaluate(F32 x) {
+  using F = ir::Unary::Function;
+  const auto ramp = [&] { return min(splat(1.0F), max(F32{}, (x + 3.0F) * (1.0F / 6))); };
+  switch (Function) {
+    case F::silu: return gated(x, x);
     // 1 + tanh(u) is twice the logistic function of 2u.
-    case gelu_tanh: return gated(x, x * fma(x * x, splat(0.0713548163F), splat(1.5957691216F)));
-    case exp: {
+    case F::gelu_tanh: return gated(x, x * fma(x * x, splat(0.0713548163F), splat(1.5957691216F)));
+    case F::exp: {
       const F32 root = exp2(min(splat(65.0F), x * (std::numbers::log2e_v<float> / 2)));
       return root * root;  // overflows to infinity where it should
     }
-    case rsqrt:
+    case F::rsqrt:
       for (int lane = 0; lane < lanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
       return 1.0F / x;
+    case F::relu: return max(F32{}, x);
+    case F::gelu: return gelu(x);
+    case F::sigmoid: return gated(splat(1.0F), x);
+    case F::tanh: return tanh(x);
+    case F::hard_swish: return x * ramp();
+    case F::hard_sigmoid: return ramp();
   }
   return x;
 }

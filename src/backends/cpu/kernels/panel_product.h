@@ -12,16 +12,16 @@ struct PanelWork {
   const uint8_t* panel;
   const Activations& input;
   Range rows;         // of the input, from the start of a tile
-  Range columns;      // one chunk; or, if the input has one row, all
+  Range columns;      // one chunk; or, if it streams, all
   F32* totals;        // added to: the panel's vectors for the first row, and each next row's a Floats later
   uint8_t* unpacked;  // room for unpacked_chunk_bytes
   const uint8_t* coming;  // the weights that the next call will read, to be fetched during this one
+  bool streams;
 };
 
 using PanelProduct = void (*)(const PanelWork&);
 
 PanelProduct integer_panel_product(const Format& format);
-PanelProduct float_panel_product(const Format& format);
 
 template <int Tokens>
 QUERN_INLINE void load_totals(const F32* totals, F32 (&sums)[Tokens][panel_vectors]) {

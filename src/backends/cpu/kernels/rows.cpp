@@ -1,6 +1,7 @@
 // Kernels that work on one row of floats.
 #include <cmath>
 #include <functional>
+#include <numeric>
 
 #include "backends/cpu/kernels/activations.h"
 #include "backends/cpu/kernels/math.h"
@@ -31,6 +32,12 @@ QUERN_INLINE void combine(const float* a, const float* b, bool b_is_one, float* 
   }
 }
 
+template <ir::Unary::Function Function>
+void apply_to_all(const float* x, float* y, int64_t count) {
+  for (int64_t i = 0; i < count; i += lanes)
+    store_some(y + i, count - i, evaluate<Function>(load_some(x + i, count - i)));
+}
+
 }  // namespace
 
 const std::string_view variant_name = QUERN_CPU_VARIANT;
@@ -38,8 +45,7 @@ const std::string_view variant_name = QUERN_CPU_VARIANT;
 void normalise(const float* x, const float* gain, const float* bias, float epsilon, const Activations& output,
                int64_t row) {
   const int64_t count = output.columns;
-  const float mean =
-      bias == nullptr ? 0 : reduce(ir::Reduce::Function::sum, x, count) / static_cast<float>(count);
+  const float mean = bias == nullptr ? 0 : reduce(ir::Reduce::Function::mean, x, count);
   const float squares = sum_of(x, count, mean, [&](F32 v) { return (v - mean) * (v - mean); });
   const float scale = 1 / std::sqrt(squares / static_cast<float>(count) + epsilon);
   Writer(output).write_each(row, 0, count, [&](int64_t i, int64_t left) QUERN_INLINE_LAMBDA {
@@ -54,9 +60,10 @@ void write_row(const float* x, const Activations& output, int64_t row) {
 }
 
 void unary(ir::Unary::Function function, const float* x, float* y, int64_t count) {
-  for (int64_t i = 0; i < count; i += lanes) {
-    store_some(y + i, count - i, evaluate(function, load_some(x + i, count - i)));
-  }
+  static constexpr auto kernels = []<size_t... Index>(std::index_sequence<Index...>) {
+    return std::array{&apply_to_all<static_cast<ir::Unary::Function>(Index)>...};
+  }(std::make_index_sequence<ir::Unary::functions.size()>());
+  kernels[static_cast<size_t>(function)](x, y, count);
 }
 
 void binary(ir::Binary::Function function, const float* a, const float* b, bool b_is_one, float* y,
@@ -67,14 +74,55 @@ void binary(ir::Binary::Function function, const float* a, const float* b, bool 
     case subtract: return combine(a, b, b_is_one, y, count, std::minus());
     case multiply: return combine(a, b, b_is_one, y, count, std::multiplies());
     case divide: return combine(a, b, b_is_one, y, count, std::divides());
+    case maximum: return combine(a, b, b_is_one, y, count, [](F32 x, F32 limit) { return max(limit, x); });
+    case minimum: return combine(a, b, b_is_one, y, count, [](F32 x, F32 limit) { return min(limit, x); });
   }
 }
 
 float reduce(ir::Reduce::Function function, const float* x, int64_t count) {
-  if (function == ir::Reduce::Function::sum) return sum_of(x, count, 0, [](F32 v) { return v; });
+  if (function != ir::Reduce::Function::max) {
+    const float sum = sum_of(x, count, 0, [](F32 v) { return v; });
+    return function == ir::Reduce::Function::mean ? sum / static_cast<float>(count) : sum;
+  }
   F32 highest = splat(-INFINITY);
   for (int64_t i = 0; i < count; i += lanes) highest = max(highest, load_some(x + i, count - i, -INFINITY));
   return max_of_lanes(highest)[0];
+}
+
+void reduce_down(ir::Reduce::Function function, const float* x, int64_t rows, int64_t stride, float* y,
+                 int64_t columns) {
+  constexpr int64_t run = 256;  // as in sum_of()
+  const bool highest = function == ir::Reduce::Function::max;
+  for (int64_t i = 0; i < columns; i += lanes) {
+    F32 total = splat(highest ? -INFINITY : 0.0F);
+    for (int64_t first = 0; first < rows; first += run) {
+      F32 part = highest ? total : F32{};
+      for (int64_t row = first; row < std::min(first + run, rows); ++row) {
+        const F32 next = load_some(x + row * stride + i, columns - i);
+        part = highest ? max(next, part) : part + next;
+      }
+      total = highest ? part : total + part;
+    }
+    store_some(y + i, columns - i,
+               function == ir::Reduce::Function::mean ? total / static_cast<float>(rows) : total);
+  }
+}
+
+void top_k(const float* x, int64_t columns, int32_t* indices, int64_t count) {
+  const auto beats = [&](int32_t a, int32_t b) {
+    const bool equal = x[a] == x[b] || (std::isnan(x[a]) && std::isnan(x[b]));
+    return equal ? a < b : std::isnan(x[a]) || x[a] > x[b];
+  };
+  const std::span best(indices, count);  // a heap, whose top is the worst
+  std::iota(best.begin(), best.end(), 0);
+  std::ranges::make_heap(best, beats);
+  for (auto next = static_cast<int32_t>(count); next < columns; ++next) {
+    if (x[next] <= x[best[0]] || !beats(next, best[0])) continue;
+    std::ranges::pop_heap(best, beats);
+    best.back() = next;
+    std::ranges::push_heap(best, beats);
+  }
+  std::ranges::sort_heap(best, beats);
 }
 
 void rotate(const float* x, const float* rotations, int64_t rotated, float* y, int64_t heads,

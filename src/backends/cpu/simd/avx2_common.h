@@ -20,6 +20,19 @@ inline F32 max(F32 a, F32 b) { return as<F32>(_mm256_max_ps(as<__m256>(a), as<__
 inline F32 min(F32 a, F32 b) { return as<F32>(_mm256_min_ps(as<__m256>(a), as<__m256>(b))); }
 inline I32 round_to_int(F32 x) { return as<I32>(_mm256_cvtps_epi32(as<__m256>(x))); }
 
+#ifdef __AVX2__  // an emulation's masked load would read the whole vector
+#define QUERN_HAS_MASKS
+inline __m256i first_lanes(int64_t count) {
+  return as<__m256i>(I32{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count));
+}
+inline F32 load_first(const float* source, int64_t count, F32 rest) {
+  return as<I32>(first_lanes(count)) != 0 ? as<F32>(_mm256_maskload_ps(source, first_lanes(count))) : rest;
+}
+inline void store_first(float* target, int64_t count, F32 x) {
+  _mm256_maskstore_ps(target, first_lanes(count), as<__m256>(x));
+}
+#endif
+
 inline U32 load_u16(const void* source) {
   return as<U32>(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))));
 }

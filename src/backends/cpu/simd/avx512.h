@@ -22,6 +22,16 @@ inline F32 max(F32 a, F32 b) { return as<F32>(_mm512_max_ps(as<__m512>(a), as<__
 inline F32 min(F32 a, F32 b) { return as<F32>(_mm512_min_ps(as<__m512>(a), as<__m512>(b))); }
 inline I32 round_to_int(F32 x) { return as<I32>(_mm512_cvtps_epi32(as<__m512>(x))); }
 
+#ifdef __AVX512F__  // an emulation's masked load would read the whole vector
+#define QUERN_HAS_MASKS
+inline F32 load_first(const float* source, int64_t count, F32 rest) {
+  return as<F32>(_mm512_mask_loadu_ps(as<__m512>(rest), (1U << count) - 1, source));
+}
+inline void store_first(float* target, int64_t count, F32 x) {
+  _mm512_mask_storeu_ps(target, (1U << count) - 1, as<__m512>(x));
+}
+#endif
+
 inline U32 load_u16(const void* source) {
   return as<U32>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(source))));
 }

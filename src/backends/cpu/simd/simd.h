@@ -3,7 +3,8 @@
 // An instruction set's header gives `lanes`; the vectors F32, I32 and U32; how many of them a kernel may use
 // as accumulators; the tokens in an integer product's tile; fma, max and min (which give their second operand
 // for a NaN); round_to_int; loads and stores that change width; and look_up_bytes, in a table of 16. It has
-// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot and its helpers.
+// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot and its helpers. With
+// QUERN_HAS_MASKS it has load_first and store_first, for part of a vector.
 #pragma once
 
 #include <algorithm>
@@ -31,14 +32,22 @@ QUERN_INLINE F32 load_some(const float* source, int64_t count, float fill = 0) {
   if (count >= lanes) [[likely]]
     return load(source);
   F32 x = splat(fill);
+#ifdef QUERN_HAS_MASKS
+  if (count > 0) x = load_first(source, count, x);
+#else
   if (count > 0) std::memcpy(&x, source, count * sizeof(float));
+#endif
   return x;
 }
 
 QUERN_INLINE void store_some(float* target, int64_t count, F32 x) {
   if (count >= lanes) [[likely]]
     return store(target, x);
+#ifdef QUERN_HAS_MASKS
+  if (count > 0) store_first(target, count, x);
+#else
   if (count > 0) std::memcpy(target, &x, count * sizeof(float));
+#endif
 }
 
 // Lane i gets lane pick(i).

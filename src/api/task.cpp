@@ -1,0 +1,45 @@
+#include "api/task.h"
+
+#include <array>
+
+#include "engine/workload.h"
+#include "speech/recogniser.h"
+#include "vision/workload.h"
+
+namespace quern::api {
+namespace {
+
+std::string architecture_of(const TensorSource& source) {
+  return source.metadata().string("general.architecture").value_or("");
+}
+
+}  // namespace
+
+Task task_of(const TensorSource& source) {
+  const std::string architecture = architecture_of(source);
+  if (architecture == "whisper" || architecture == "parakeet") return Task::speech;
+  return is_image_architecture(architecture) ? Task::image : Task::text;
+}
+
+void require_task(const TensorSource& source, Task task) {
+  constexpr std::array kinds = {"a language model", "a speech model", "an image model"};
+  constexpr std::array commands = {"run", "transcribe", "classify"};
+  const Task found = task_of(source);
+  if (found == task) return;
+  if (found == Task::text) build_language_model(source);  // it may be no model at all
+  fail(Code::unsupported, "{} is {}, and this needs {}: use `quern {}`", architecture_of(source),
+       kinds[static_cast<size_t>(found)], kinds[static_cast<size_t>(task)],
+       commands[static_cast<size_t>(found)]);
+}
+
+Workload workload_of(const TensorSource& source, const ContextOptions& options, const Reporter& reporter) {
+  switch (task_of(source)) {
+    case Task::speech:
+      return architecture_of(source) == "whisper" ? whisper_workload(source) : parakeet_workload(source);
+    case Task::image: return image_workload(source);
+    case Task::text: break;
+  }
+  return language_workload(source, options, reporter);
+}
+
+}  // namespace quern::api

@@ -1,0 +1,192 @@
+// Products and convolutions.
+#include <algorithm>
+
+#include "backends/cpu/emit.h"
+
+namespace quern::cpu {
+namespace {
+
+struct EpilogueOperands {
+  EpilogueOperands(StepBuilder& steps, const kit::Group& group)
+      : parts(group.epilogue), bias(steps.read(parts.bias)), residual(steps.read(parts.residual)) {
+    for (const kit::KernelId fusion : group.fusions) steps.use(fusion);
+  }
+
+  Epilogue at(const Frame& frame) const {
+    return {frame.at<float>(bias.buffer), parts.activation, frame.at<float>(residual.buffer),
+            parts.last_activation};
+  }
+
+  kit::Epilogue parts;
+  Operand bias, residual;
+};
+
+// The graph, which these point into, outlives its steps.
+struct GridOperands {
+  const ir::Window* window;
+  const ir::Type* image;
+  const ir::Type* places;
+
+  ir::WindowGrid at(const Frame& frame) const { return {*window, *image, *places, frame.sizes}; }
+};
+
+// With no `grid`, the input's own rows are multiplied.
+void emit_product(const Site& site, std::optional<GridOperands> grid) {
+  StepBuilder& steps = site.steps;
+  const Format& format = *steps.graph()[site.in[1]].as<ir::Weight>()->format;
+  const auto streamer = grid ? std::nullopt : steps.switches().usable(row_for("matmul.row", format));
+  if (streamer) steps.use(*streamer);
+  const Operand x = steps.read_input(site.group);
+  const MatrixOperand weight = steps.read_matrix(site.in[1]);
+  const MatrixOperand multiplier = steps.read_matrix(site.group.epilogue.multiplier);
+  bool can_stream = streamer.has_value();
+  if (const Format* second = multiplier.shape.format) {
+    steps.use(row_for("matmul.tile", *second));
+    can_stream &= steps.switches().usable(row_for("matmul.row", *second)).has_value();
+  }
+  const EpilogueOperands epilogue(steps, site.group);
+  const Operand y = steps.write(site.id, true);
+  const ProductPlan plan(weight.shape, multiplier.shape);
+  const int64_t strips = weight.shape.strips();
+  const int64_t strip_bytes = weight.shape.strip_bytes();
+  const int64_t bytes = strips * strip_bytes * (multiplier.shape.format == nullptr ? 1 : 2);
+  steps.add({.work =
+                 [=](const Frame& frame) {
+                   const int64_t rows = y.rows(frame);
+                   const int64_t claim = rows < 8                     ? strips
+                                         : plan.pass_strips >= strips ? INT64_MAX
+                                                                      : plan.pass_strips;
+                   return Work{strips * divide_up(rows, plan.group_rows), bytes * divide_up(rows, 8), claim,
+                               can_stream && rows == 1 ? streamer.value_or(-1) : -1};
+                 },
+             .run =
+                 [=](const Frame& frame, Range units, uint8_t* workspace) {
+                   const auto windows = grid ? std::optional(grid->at(frame)) : std::nullopt;
+                   run_product({x.activations(frame), weight.matrix(frame), multiplier.matrix(frame),
+                                epilogue.at(frame), y.activations(frame), can_stream && y.rows(frame) == 1,
+                                windows ? &*windows : nullptr},
+                               units, workspace);
+                 },
+             .weights =
+                 [=](const Frame& frame, Range units) {
+                   const int64_t first = units.begin % strips;
+                   const int64_t count =
+                       std::min(units.end - units.begin, weight.shape.rows / strip_rows - first);
+                   return std::span(weight.matrix(frame).data + first * strip_bytes, count * strip_bytes);
+                 },
+             .workspace_bytes =
+                 product_workspace_bytes(weight.shape, multiplier.shape, grid ? taps_of(*grid->window) : 0)});
+}
+
+}  // namespace
+
+bool is_pointwise(const ir::Conv& op) { return op.window == ir::Window(op.window.size()); }
+
+void emit(const Site& site, const ir::Matmul& /*op*/) { emit_product(site, std::nullopt); }
+
+void emit(const Site& site, const ir::Conv& op) {
+  if (is_pointwise(op)) return emit_product(site, std::nullopt);
+  emit_product(site, GridOperands{&op.window, &site.type(0), &site.result()});
+}
+
+// A unit is one strip of one token's expert.
+void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
+  const Operand x = site.steps.read(site.in[0]);
+  const MatrixOperand experts = site.steps.read_matrix(site.in[1]);
+  const Operand picks = site.steps.read(site.in[2]);
+  const Operand y = site.steps.write(site.id);
+  const Matrix& shape = experts.shape;
+  const int64_t strips = shape.strips();
+  const int64_t expert_bytes = shape.packed ? strips * shape.strip_bytes() : shape.rows * shape.row_bytes();
+  const int64_t input_bytes = shape.format->quantised() ? round_up(quantised_bytes(1, x.columns), 64) : 0;
+  const auto run = [=](const Frame& frame, Range units, uint8_t* workspace) {
+    for (int64_t pair = units.begin / strips; pair * strips < units.end; ++pair) {
+      Activations input = {x.row(frame, pair / (y.rows_per_outer / x.rows_per_outer)), nullptr, 1, x.columns};
+      if (input_bytes > 0) {
+        input.blocks = reinterpret_cast<ActivationBlock*>(workspace);
+        write_row(input.values, {nullptr, input.blocks, 1, x.columns}, 0);
+      }
+      Matrix expert = experts.matrix(frame);
+      expert.data += picks.indices(frame)[pair] * expert_bytes;
+      run_product(
+          {.input = input,
+           .weight = expert,
+           .output = {y.row(frame, pair), nullptr, 1, y.columns},
+           .streams = true},
+          {std::max<int64_t>(units.begin - pair * strips, 0), std::min(units.end - pair * strips, strips)},
+          workspace + input_bytes);
+    }
+  };
+  site.steps.add(
+      {.work = [=](const Frame& frame) { return Work{y.rows(frame) * strips, y.rows(frame) * expert_bytes}; },
+       .run = run,
+       .workspace_bytes = input_bytes + product_workspace_bytes(shape, {})});
+}
+
+void emit(const Site& site, const ir::DepthwiseConv& op) {
+  const GridOperands grid = {&op.window, &site.type(0), &site.result()};
+  const Operand x = site.steps.read(site.in[0]);
+  const Operand filter = site.steps.read(site.in[1]);
+  const EpilogueOperands epilogue(site.steps, site.group);
+  const Operand y = site.steps.write(site.id);
+  site.steps.add({.work =
+                      [=](const Frame& frame) {
+                        const ir::WindowGrid g = grid.at(frame);
+                        return Work{
+                            g.batch * g.places_down * divide_up(g.places_across, depthwise_unit_places),
+                            g.places() * g.channels * (4 + g.taps() / 4)};
+                      },
+                  .run =
+                      [=](const Frame& frame, Range units, uint8_t*) {
+                        depthwise_conv(grid.at(frame), x.row(frame), filter.row(frame), epilogue.at(frame),
+                                       y.row(frame), units);
+                      }});
+}
+
+namespace {
+
+// A step whose units are the result's rows, which kernel(grid, input, row, frame, workspace) makes.
+void emit_windowed(const Site& site, const GridOperands& grid, const Operand& y, int64_t workspace_bytes,
+                   auto kernel) {
+  const Operand x = site.steps.read(site.in[0]);
+  const int64_t cost = 4 * grid.image->columns() * taps_of(*grid.window);
+  site.steps.add({.work = [=](const Frame& frame) { return Work{y.rows(frame), y.rows(frame) * cost}; },
+                  .run =
+                      [=](const Frame& frame, Range rows, uint8_t* workspace) {
+                        const ir::WindowGrid g = grid.at(frame);
+                        for (int64_t row = rows.begin; row < rows.end; ++row)
+                          kernel(g, x.row(frame), row, frame, workspace);
+                      },
+                  .workspace_bytes = workspace_bytes});
+}
+
+}  // namespace
+
+void emit(const Site& site, const ir::Windows& op) {
+  const Operand y = site.steps.write(site.id, true);
+  emit_windowed(site, {&op.window, &site.type(0), &site.result()}, y,
+                y.blocks == no_buffer ? 0 : 4 * y.columns,
+                [y, fill = op.fill](const auto& grid, const float* x, int64_t row, const Frame& frame,
+                                    uint8_t* workspace) {
+                  if (y.blocks == no_buffer) return copy_window(grid, x, row, fill, y.row(frame, row));
+                  copy_window(grid, x, row, fill, reinterpret_cast<float*>(workspace));
+                  write_row(reinterpret_cast<float*>(workspace), y.activations(frame), row);
+                });
+}
+
+void emit(const Site& site, const ir::OverlapAdd& op) {
+  const Operand y = site.steps.write(site.id);
+  emit_windowed(site, {&op.window, &site.result(), &site.type(0)}, y, 0,
+                [y](const auto& grid, const float* x, int64_t row, const Frame& frame, uint8_t*) {
+                  overlap_add(grid, x, row, y.row(frame, row));
+                });
+}
+
+void emit(const Site& site, const ir::Pool& op) {
+  const Operand y = site.steps.write(site.id);
+  emit_windowed(site, {&op.window, &site.type(0), &site.result()}, y, 0,
+                [y, function = op.function](const auto& grid, const float* x, int64_t row, const Frame& frame,
+                                            uint8_t*) { pool(function, grid, x, row, y.row(frame, row)); });
+}
+
+}  // namespace quern::cpu

@@ -1,0 +1,66 @@
+#include "engine/workload.h"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "base/numbers.h"
+
+namespace quern {
+namespace {
+
+constexpr int64_t short_prompt = 7;
+// Past 1,024, where kernels commonly change their method.
+constexpr int64_t long_prompt = 1100;
+
+RunData step(int64_t first, int64_t end, int64_t pages, int64_t vocabulary) {
+  RunData run = {end - first == 1 ? fmt::format("the token at position {}", first)
+                                  : fmt::format("a prompt's positions {} to {}", first, end - 1),
+                 std::vector<int64_t>(decoder::symbol_count), std::vector<Array>(decoder::input_count)};
+  const auto input = [&](decoder::Input which) -> std::vector<int32_t>& { return run.inputs[which].indices; };
+  // Pages go backwards, so that a kernel cannot pass by ignoring the table.
+  for (int64_t entry = 0; entry < divide_up(end, ir::page_tokens); ++entry) {
+    input(decoder::page_table).push_back(static_cast<int32_t>(pages - 1 - entry));
+  }
+  std::mt19937 random(first);
+  for (auto position = static_cast<int32_t>(first); position < end; ++position) {
+    const int64_t page = input(decoder::page_table)[position / ir::page_tokens];
+    input(decoder::token_ids).push_back(static_cast<int32_t>(random() % vocabulary));
+    input(decoder::positions).push_back(position);
+    input(decoder::slots)
+        .push_back(static_cast<int32_t>(page * ir::page_tokens + position % ir::page_tokens));
+    input(decoder::table_starts).push_back(0);
+    if (position >= end - 4) input(decoder::output_tokens).push_back(static_cast<int32_t>(position - first));
+  }
+  run.sizes[decoder::tokens] = end - first;
+  run.sizes[decoder::output_rows] = std::ssize(input(decoder::output_tokens));
+  run.sizes[decoder::cache_pages] = pages;
+  run.sizes[decoder::table_entries] = std::ssize(input(decoder::page_table));
+  return run;
+}
+
+}  // namespace
+
+Workload language_workload(const TensorSource& source, const ContextOptions& options,
+                           const Reporter& reporter) {
+  LanguageModel model = build_language_model(source);
+  const ContextOptions settings = resolved(options, model.info, reporter);
+  Workload workload = {std::move(model.graph), bounds_for(settings)};
+  const bool unlimited = options.context_tokens == 0 && !model.info.learned_positions;
+  const int64_t length = unlimited                     ? long_prompt + 1
+                         : options.context_tokens != 0 ? options.context_tokens
+                                                       : std::min(settings.context_tokens, long_prompt + 1);
+  const auto add = [&](int64_t prompt) {
+    const int64_t pages = divide_up(length, ir::page_tokens);
+    for (int64_t first = 0; first < prompt; first += settings.batch_tokens) {
+      workload.runs.push_back(
+          step(first, std::min(first + settings.batch_tokens, prompt), pages, model.info.vocabulary_size));
+    }
+    workload.runs.push_back(step(prompt, prompt + 1, pages, model.info.vocabulary_size));
+  };
+  if (length > short_prompt + 1) add(short_prompt);
+  add(length - 1);
+  return workload;
+}
+
+}  // namespace quern

@@ -1,0 +1,102 @@
+#include "ir/weight_view.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace quern::ir {
+namespace {
+
+using Extents = std::vector<int64_t>;
+
+Extents extents_of(const Shape& shape) {
+  Extents extents;
+  for (const Dim& dim : shape) extents.push_back(dim.constant);
+  return extents;
+}
+
+Extents dense_strides(const Extents& extents) {
+  Extents strides(extents.size(), 1);
+  for (size_t axis = extents.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * extents[axis];
+  return strides;
+}
+
+// A view whose axes are the weight's own.
+WeightView view_by_axes(const Weight& weight) {
+  const Extents extents = extents_of(weight.shape);
+  if (weight.view.whole()) return {extents, 0, extents, dense_strides(extents)};
+  if (weight.view.extents == extents) return weight.view;
+  if (weight.view.strides != dense_strides(weight.view.extents)) {
+    fail(Code::invalid_argument, "this weight was cut or transposed and then reshaped: reshape it last");
+  }
+  return {weight.view.stored, weight.view.offset, extents, dense_strides(extents)};
+}
+
+// Zero unless each is positive and the product is in range.
+int64_t product_of(const Extents& extents) {
+  int64_t product = 1;
+  for (const int64_t extent : extents)
+    product = checked_product(product, std::max<int64_t>(extent, 0)).value_or(0);
+  return product <= most_elements ? product : 0;
+}
+
+}  // namespace
+
+std::optional<Weight> folded(const Op& op, const Weight& weight) {
+  Weight result = weight;
+  const std::array in = {Type{Kind::floats, weight.shape}};
+  if (const auto* reshape = std::get_if<Reshape>(&op)) {
+    result.shape = reshape->infer(in).shape;
+    if (weight.view.whole()) result.view = view_by_axes(weight);
+  } else if (const auto* slice = std::get_if<Slice>(&op)) {
+    result.shape = slice->infer(in).shape;
+    result.view = view_by_axes(weight);
+    result.view.offset += slice->first * result.view.strides[slice->axis];
+    result.view.extents = extents_of(result.shape);
+    if (result.view.extents[slice->axis] > 1) result.view.strides[slice->axis] *= slice->step;
+  } else if (const auto* transpose = std::get_if<Transpose>(&op)) {
+    result.shape = transpose->infer(in).shape;
+    const WeightView before = result.view = view_by_axes(weight);
+    result.view.extents = extents_of(result.shape);
+    std::ranges::transform(transpose->order, result.view.strides.begin(),
+                           [&](int64_t axis) { return before.strides[axis]; });
+  } else {
+    return std::nullopt;
+  }
+  return result;
+}
+
+void verify_view(const Weight& weight) {
+  const WeightView& view = weight.view;
+  const int64_t block = weight.format->block_values;
+  bool whole_blocks = weight.shape.back().constant % block == 0;
+  if (!view.whole()) {
+    const int64_t count = product_of(view.extents);
+    int64_t room = product_of(view.stored) - 1;
+    bool fits = view.stored.size() <= highest_rank && !view.extents.empty() &&
+                view.extents.size() <= highest_rank && view.extents.size() == view.strides.size() &&
+                count > 0 && count == product_of(extents_of(weight.shape)) && view.offset >= 0 &&
+                view.offset <= room;
+    for (size_t axis = 0; fits && axis < view.extents.size(); ++axis) {
+      const int64_t stride = view.strides[axis];
+      const int64_t reach = checked_product(stride, view.extents[axis] - 1).value_or(INT64_MAX);
+      fits = stride > 0 && stride <= most_elements && reach <= room - view.offset;
+      if (fits) room -= reach;
+      whole_blocks &= block == 1 || (axis + 1 < view.extents.size() ? stride % block == 0 : stride == 1);
+    }
+    if (!fits) fail(Code::invalid_argument, "the view does not lie inside its tensor");
+    whole_blocks &=
+        view.offset % block == 0 && view.extents.back() % block == 0 && view.stored.back() % block == 0;
+  }
+  if (!whole_blocks) {
+    fail(Code::invalid_argument,
+         "it would cut inside a block of {}, which is {} in blocks of {} along a row: keep those whole, or "
+         "store "
+         "this weight as F16",
+         weight.label, weight.format->name, block);
+  }
+}
+
+}  // namespace quern::ir

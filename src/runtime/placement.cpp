@@ -1,0 +1,188 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "base/error.h"
+
+namespace quern {
+namespace {
+
+using ir::Id;
+
+// A graph with all that a device declines expanded, as far as that goes.
+struct Fitted {
+  ir::Rewritten expanded;
+  std::vector<std::string> declined;   // for each old node: why it does not run as it is
+  std::vector<std::string> obstacles;  // for each old node: why it does not run at all
+};
+
+std::vector<Refusal> refusals_of(const Device& device, const ir::Graph& graph, DepthwiseForm form) {
+  std::vector<Refusal> refusals = device.check(graph);
+  for (Id id = 0; form == DepthwiseForm::im2col && id < graph.size(); ++id) {
+    if (graph[id].as<ir::DepthwiseConv>() != nullptr)
+      refusals.push_back({id, "the im2col form was asked for"});
+  }
+  for (const auto& [node, reason] : refusals) {
+    if (form != DepthwiseForm::direct || graph[node].as<ir::DepthwiseConv>() == nullptr) continue;
+    fail(Code::unsupported,
+         "device {} cannot run {} directly: {}; allow the im2col form, or use another device",
+         device.info().name, describe(graph, node), reason);
+  }
+  return refusals;
+}
+
+Fitted fit(const ir::Graph& whole, const Device& device, DepthwiseForm form) {
+  Fitted fitted = {ir::Rewritten::unchanged(whole), std::vector<std::string>(whole.size()),
+                   std::vector<std::string>(whole.size())};
+  std::vector<std::string> reasons;
+  for (bool first = true;; first = false) {
+    const ir::Graph& graph = fitted.expanded.graph;
+    reasons.assign(graph.size(), "");
+    bool expandable = false;
+    for (auto& [node, reason] : refusals_of(device, graph, form)) {
+      reasons[node] = reason.empty() ? "it gives no reason" : std::move(reason);
+      expandable |= is_composite(graph[node].op);
+    }
+    if (first) fitted.declined = reasons;
+    if (!expandable) break;
+    fitted.expanded =
+        fitted.expanded.then(expand_composites(graph, [&](Id id) { return !reasons[id].empty(); }));
+  }
+  const ir::Graph& graph = fitted.expanded.graph;
+  const std::vector<bool> needed = needed_nodes(graph);
+  for (Id id = 0; id < graph.size(); ++id) {
+    // Sources are copied to their readers' device, so one that is refused takes its readers with it.
+    std::string reason = reasons[id];
+    for (const Id operand : graph[id].operands) {
+      if (reason.empty() && graph[operand].operands.empty()) reason = reasons[operand];
+    }
+    std::string& obstacle = fitted.obstacles[fitted.expanded.origins[id]];
+    if (needed[id] && obstacle.empty()) obstacle = reason;
+  }
+  return fitted;
+}
+
+class Placer {
+ public:
+  Placer(const ir::Graph& graph, const Target& target)
+      : graph_(graph),
+        target_(target),
+        fitted_(target.devices.size()),
+        is_work_(needed_nodes(graph)),
+        is_output_(graph.size()),
+        parts_(graph.size(), -1) {
+    for (const Id id : graph.outputs()) is_output_[id] = graph[id].as<ir::Input>() == nullptr;
+    for (Id id = 0; id < graph.size(); ++id)
+      is_work_[id] = is_work_[id] && (!is_source(id) || is_output_[id]);
+  }
+
+  Placement run() {
+    std::vector<size_t> devices;  // of the parts
+    const std::vector<Id> ends = stretch_ends();
+    for (Id first = 0, last = 0; first < graph_.size(); first = ++last) {
+      for (Id id = first; id <= last; ++id) last = std::max(last, ends[id]);
+      if (!is_work_[first]) continue;
+      const size_t device = device_for(first, last);
+      if (devices.empty() || devices.back() != device) devices.push_back(device);
+      for (Id id = first; id <= last; ++id) {
+        if (!is_work_[id]) continue;
+        parts_[id] = static_cast<int>(devices.size()) - 1;
+        note_fallback(id, device);
+      }
+    }
+    for (Id id = 0; id < graph_.size(); ++id) {
+      for (const Id operand : graph_[id].operands) {
+        if (is_work_[id] && !is_source(operand) && parts_[operand] != parts_[id]) is_output_[operand] = true;
+      }
+    }
+    for (int part = 0; part < std::ssize(devices); ++part) cut(part, devices[part]);
+    return std::move(placement_);
+  }
+
+ private:
+  bool is_source(Id id) const { return graph_[id].operands.empty(); }
+
+  const Fitted& fitted(size_t device) {
+    std::optional<Fitted>& known = fitted_[device];
+    return known ? *known : known.emplace(fit(graph_, target_.devices[device], target_.depthwise));
+  }
+
+  // A cache lives in one part, so all from its first use to its last goes to one device.
+  std::vector<Id> stretch_ends() const {
+    std::vector<Id> ends(graph_.size());
+    std::vector<Id> first_uses(graph_.size(), ir::no_value);  // of each version's cache
+    for (Id id = 0; id < graph_.size(); ++id) {
+      for (const Id operand : graph_[id].operands) {
+        if (!is_work_[id] || graph_[operand].type.kind != ir::Kind::kv_cache) continue;
+        if (first_uses[operand] == ir::no_value) first_uses[operand] = id;
+        first_uses[id] = first_uses[operand];
+        ends[first_uses[id]] = id;
+      }
+    }
+    return ends;
+  }
+
+  size_t device_for(Id first, Id last) {
+    std::string complaints;
+    for (size_t device = 0; device < target_.devices.size(); ++device) {
+      Id id = first;
+      while (id <= last && (!is_work_[id] || fitted(device).obstacles[id].empty())) ++id;
+      if (id > last) return device;
+      complaints += fmt::format("device {} cannot run {}: {}; ", target_.devices[device].info().name,
+                                describe(graph_, id), fitted(device).obstacles[id]);
+    }
+    fail(Code::unsupported, "{}use another device", complaints);
+  }
+
+  void note_fallback(Id id, size_t device) {
+    std::string reason = fitted(0).declined[id];
+    if (device > 0 && fitted(0).obstacles[id] != reason) {
+      reason += (reason.empty() ? "" : ", and ") + fitted(0).obstacles[id];
+    }
+    if (device > 0 && reason.empty()) reason = "it lies between the uses of a cache that has moved";
+    if (!reason.empty()) placement_.fallbacks.push_back({id, device, std::move(reason)});
+  }
+
+  static std::vector<Id> cache_writes(const ir::Graph& graph, auto chosen) {
+    std::vector<Id> writes;
+    for (Id id = 0; id < graph.size(); ++id) {
+      if (graph[id].as<ir::KvWrite>() != nullptr && chosen(id)) writes.push_back(id);
+    }
+    return writes;
+  }
+
+  void cut(int part, size_t device) {
+    std::vector<Id> outputs;
+    for (Id id = 0; id < graph_.size(); ++id) {
+      if (parts_[id] == part && is_output_[id]) outputs.push_back(id);
+    }
+    ir::Rewritten piece =
+        extract(graph_, outputs, cache_writes(graph_, [&](Id id) { return parts_[id] == part; }),
+                [&](Id id) { return parts_[id] != part && !is_source(id); });
+    const std::vector<std::string>& declined = fitted(device).declined;
+    if (std::ranges::any_of(piece.origins, [&](Id id) { return !declined[id].empty(); })) {
+      piece = piece.then(fit(piece.graph, target_.devices[device], target_.depthwise).expanded);
+      // An expansion may have cut a weight into pieces, and left the whole unused.
+      piece =
+          piece.then(extract(piece.graph, piece.graph.outputs(),
+                             cache_writes(piece.graph, [](Id) { return true; }), [](Id) { return false; }));
+    }
+    placement_.parts.push_back({device, std::move(piece), std::move(outputs)});
+  }
+
+  const ir::Graph& graph_;
+  const Target& target_;
+  std::vector<std::optional<Fitted>> fitted_;
+  std::vector<bool> is_work_;
+  std::vector<bool> is_output_;  // of its part
+  std::vector<int> parts_;
+  Placement placement_;
+};
+
+}  // namespace
+
+Placement place(const ir::Graph& graph, const Target& target) { return Placer(graph, target).run(); }
+
+}  // namespace quern
