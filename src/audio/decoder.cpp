@@ -1,0 +1,49 @@
+#include "audio/decoder.h"
+
+#include <algorithm>
+
+#include "base/ascii.h"
+
+namespace quern::audio {
+namespace {
+
+uint64_t byte_at(std::string_view bytes, size_t offset) {
+  return offset < bytes.size() ? static_cast<uint8_t>(bytes[offset]) : 0;
+}
+
+// As one word of a shell's command.
+std::string quoted(const std::string& path) {
+  const auto is_plain = [](char c) {
+    return is_ascii_word(c) || c == '.' || c == '/' || c == '_' || c == '-';
+  };
+  if (std::ranges::all_of(path, is_plain)) return path;
+  std::string word = "'";
+  for (const char c : path) word += c == '\'' ? R"('\'')" : std::string(1, c);
+  return word + "'";
+}
+
+}  // namespace
+
+uint64_t little_endian(std::string_view bytes, size_t offset, size_t size) {
+  uint64_t value = 0;
+  while (size-- > 0) value = value << 8 | byte_at(bytes, offset + size);
+  return value;
+}
+
+uint64_t big_endian(std::string_view bytes, size_t offset, size_t size) {
+  uint64_t value = 0;
+  for (size_t index = 0; index < size; ++index) value = value << 8 | byte_at(bytes, offset + index);
+  return value;
+}
+
+void refuse(Code code, const InputBytes& input, std::string_view problem, std::string_view advice) {
+  fail(code, "{} {}; {}: ffmpeg -i {} -vn -ac 1 -ar 16000 converted.wav", input.name(), problem, advice,
+       input.name() == "standard input" ? "FILE" : quoted(input.name()));
+}
+
+void fail_cut_short(const InputBytes& input, std::string_view evidence) {
+  refuse(Code::bad_file, input, fmt::format("is cut short: {}", evidence),
+         "copy it again, or save what it has with");
+}
+
+}  // namespace quern::audio

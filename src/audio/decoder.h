@@ -1,0 +1,31 @@
+// What the readers of each format share.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "audio/audio_stream.h"
+#include "base/input_bytes.h"
+
+namespace quern::audio {
+
+// A recording in mono, at its own rate.
+class Decoder : public AudioStream {
+ public:
+  virtual int sample_rate() const = 0;
+};
+
+// An unsigned number from a header. Bytes that are missing count as zeros.
+uint64_t little_endian(std::string_view bytes, size_t offset, size_t size);
+uint64_t big_endian(std::string_view bytes, size_t offset, size_t size);
+
+// "NAME `problem`; `advice`: ffmpeg -i NAME ..."
+[[noreturn]] void refuse(Code code, const InputBytes& input, std::string_view problem,
+                         std::string_view advice);
+[[noreturn]] void fail_cut_short(const InputBytes& input, std::string_view evidence);
+
+// Each takes the offset of its format's first byte, which tags may come before.
+std::unique_ptr<Decoder> open_mpeg(std::unique_ptr<InputBytes> input, int64_t start);
+std::unique_ptr<Decoder> open_sndfile(std::unique_ptr<InputBytes> input, int64_t start);
+
+}  // namespace quern::audio

@@ -1,0 +1,138 @@
+#include "audio/open_audio.h"
+
+#include <soxr.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "audio/decoder.h"
+#include "audio/identify.h"
+#include "base/numbers.h"
+
+namespace quern {
+namespace {
+
+constexpr int lowest_rate = 1000;
+constexpr int highest_rate = 1536000;
+// Float files may hold samples on an integer's scale. Far beyond that, a spectrum's power would overflow.
+constexpr float loudest_sample = 0x1p32F;
+
+class SamplesInMemory final : public audio::Decoder {
+ public:
+  SamplesInMemory(std::span<const float> samples, int rate)
+      : rest_(samples), length_(std::ssize(samples)), rate_(rate) {}
+
+  int sample_rate() const override { return rate_; }
+  std::optional<int64_t> length() const override { return length_; }
+
+  size_t read(std::span<float> samples) override {
+    const size_t count = std::min(samples.size(), rest_.size());
+    std::copy_n(rest_.begin(), count, samples.begin());
+    rest_ = rest_.subspan(count);
+    return count;
+  }
+
+ private:
+  std::span<const float> rest_;
+  int64_t length_;
+  int rate_;
+};
+
+// A decoder's samples, checked and at the model's rate.
+class ConvertedStream final : public AudioStream {
+ public:
+  // Faults in the samples are errors with this code.
+  ConvertedStream(std::unique_ptr<audio::Decoder> decoder, int rate, std::string name, Code code)
+      : decoder_(std::move(decoder)), rate_(rate), name_(std::move(name)), code_(code) {
+    const int theirs = decoder_->sample_rate();
+    if (theirs < lowest_rate || theirs > highest_rate) {
+      fail(code_, "{} has a sample rate of {} Hz: resample it to between {} and {}", name_, theirs,
+           with_commas(lowest_rate), with_commas(highest_rate));
+    }
+    if (theirs != rate) {
+      soxr_error_t error = nullptr;
+      resampler_.reset(soxr_create(theirs, rate, 1, &error, nullptr, nullptr, nullptr));
+      check(error);
+    }
+    refill();
+    if (waiting_.empty()) fail(code_, "{} holds no samples: give a recording", name_);
+  }
+
+  std::optional<int64_t> length() const override {
+    const auto theirs = decoder_->length();
+    if (!theirs || *theirs > int64_t{1} << 48) return std::nullopt;
+    return std::llround(static_cast<double>(*theirs) * rate_ / decoder_->sample_rate());
+  }
+
+  size_t read(std::span<float> samples) override {
+    size_t done = 0;
+    while (done < samples.size()) {
+      if (waiting_.empty() && !ended_) refill();
+      const bool draining = waiting_.empty();
+      const size_t count = convert(samples.subspan(done));
+      if (count == 0 && draining) break;
+      done += count;
+    }
+    return done;
+  }
+
+ private:
+  void check(soxr_error_t error) const {
+    if (error != nullptr) fail(Code::internal, "cannot resample {}: {}", name_, error);
+  }
+
+  void refill() {
+    waiting_ = std::span(buffer_).first(decoder_->read(buffer_));
+    ended_ = waiting_.size() < buffer_.size();
+    const auto odd =
+        std::ranges::find_if(waiting_, [](float sample) { return !(std::abs(sample) <= loudest_sample); });
+    if (odd != waiting_.end()) {
+      fail(code_, "{} has the sample {} at {:.3f} seconds: samples should lie from -1 to 1", name_, *odd,
+           static_cast<double>(decoded_ + (odd - waiting_.begin())) / decoder_->sample_rate());
+    }
+    decoded_ += std::ssize(waiting_);
+  }
+
+  // With nothing waiting, this drains the resampler.
+  size_t convert(std::span<float> samples) {
+    size_t taken = std::min(samples.size(), waiting_.size());
+    size_t made = taken;
+    if (resampler_) {
+      check(soxr_process(resampler_.get(), waiting_.empty() ? nullptr : waiting_.data(), waiting_.size(),
+                         &taken, samples.data(), samples.size(), &made));
+    } else {
+      std::copy_n(waiting_.begin(), taken, samples.begin());
+    }
+    waiting_ = waiting_.subspan(taken);
+    return made;
+  }
+
+  std::unique_ptr<audio::Decoder> decoder_;
+  int rate_;
+  std::string name_;
+  Code code_;
+  std::unique_ptr<soxr, void (*)(soxr_t)> resampler_{nullptr, soxr_delete};
+  std::vector<float> buffer_ = std::vector<float>(8192);
+  std::span<const float> waiting_;
+  int64_t decoded_ = 0;
+  bool ended_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<AudioStream> open_audio(const std::string& path, int sample_rate, const Reporter& reporter) {
+  auto input = std::make_unique<InputBytes>(path, reporter);
+  std::string name = input->name();
+  const audio::Identity identity = audio::identify(*input);
+  auto decoder =
+      (identity.is_mpeg ? audio::open_mpeg : audio::open_sndfile)(std::move(input), identity.start);
+  return std::make_unique<ConvertedStream>(std::move(decoder), sample_rate, std::move(name), Code::bad_file);
+}
+
+std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int their_rate, int sample_rate) {
+  return std::make_unique<ConvertedStream>(std::make_unique<SamplesInMemory>(samples, their_rate),
+                                           sample_rate, "the audio", Code::invalid_argument);
+}
+
+}  // namespace quern

@@ -1,0 +1,54 @@
+// Writes raw floats to standard output.
+//   audio_tool decode PATH RATE      a recording; the expected length goes to standard error
+//   audio_tool clips PATH RATE       each clip's start and length
+//   audio_tool mel PATH FFT WINDOW BANDS PERIODIC THREADS
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "audio/clips.h"
+#include "audio/mel.h"
+#include "audio/open_audio.h"
+
+using namespace quern;
+
+namespace {
+
+void put(std::span<const float> values) {
+  if (!values.empty()) std::fwrite(values.data(), sizeof(float), values.size(), stdout);
+}
+
+void run(const std::vector<std::string>& words) {
+  const auto number = [&](size_t index) { return std::stoi(words.at(index)); };
+  const auto audio = open_audio(words.at(2), words[1] == "mel" ? 16000 : number(3), {});
+  if (words[1] == "decode") {
+    fmt::print(stderr, "{}", audio->length().value_or(-1));
+    std::vector<float> samples(4099);
+    while (const size_t count = audio->read(samples)) put(std::span(samples).first(count));
+  } else if (words[1] == "clips") {
+    ClipCutter cutter(*audio, number(3), 30);
+    for (Clip clip = cutter.next(); !clip.samples.empty(); clip = cutter.next()) {
+      put({{static_cast<float>(clip.start), static_cast<float>(clip.samples.size())}});
+    }
+  } else {
+    const MelSpectrogram mel(
+        {.fft_size = number(3), .window_size = number(4), .bands = number(5), .periodic = number(6) != 0});
+    std::vector<float> samples(audio->length().value_or(0));
+    audio->read(samples);
+    std::vector<float> power(mel.frames_in(std::ssize(samples)) * number(5));
+    mel.compute(samples, power, number(7));
+    put(power);
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    run({argv, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s", error.what());
+    return 1;
+  }
+}
