@@ -1,5 +1,6 @@
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/vocabulary.h"
 #include "chat/chat_template.h"
 #include "text/detokenizer.h"
 #include "text/spelling.h"
@@ -8,15 +9,6 @@ using namespace quern;
 using namespace quern::api;
 
 namespace {
-
-Vocabulary vocabulary_of(const quern_source& source, const Reporter& reporter) {
-  if (source.is_folder) return vocabulary_from_folder(source.path);
-  const Metadata& metadata = source.tensors()->metadata();
-  if (!has_vocabulary(metadata)) {
-    fail(Code::not_found, "{} holds no tokenizer, so it takes token ids but no text", to_utf8(source.path));
-  }
-  return vocabulary_from_gguf(metadata, reporter);
-}
 
 // The template is parsed here and not on loading, so that a broken one spoils nothing but chat.
 std::vector<int32_t> chat_prompt(const Tokenizer& tokenizer, std::string_view request, bool opens_reply) {

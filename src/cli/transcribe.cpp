@@ -1,8 +1,127 @@
-#include "base/error.h"
+#include <quern/speech.h>
+
+#include <exception>
+
+#include "base/file.h"
 #include "cli/commands.h"
+#include "cli/library.h"
+#include "cli/terminal.h"
+#include "cli/transcript_format.h"
 
 namespace quern::cli {
+namespace {
 
-void transcribe_command(const Arguments&, Console&) { fail(Code::unsupported, "this is not built yet"); }
+using SpeechModel = std::unique_ptr<quern_speech_model, Release<quern_speech_model_free>>;
+
+// Checked before the model is downloaded or loaded.
+std::string audio_path(const Arguments& arguments) {
+  std::vector<std::string> paths = arguments.media;
+  if (arguments.file) paths.push_back(*arguments.file);
+  if (paths.empty()) throw UsageError("name a recording after the model, or - for standard input");
+  if (paths.size() > 1) {
+    throw UsageError(fmt::format("give one recording, not {}: a transcript has one timeline", paths.size()));
+  }
+  if (paths[0] == "-") {
+    if (is_terminal(Stream::input)) throw UsageError("standard input is a terminal: pipe a recording in");
+    return paths[0];
+  }
+  const Path path = path_from_utf8(paths[0]);
+  std::error_code error;
+  if (!exists(status(path, error))) fail(Code::not_found, "cannot open {}: {}", paths[0], error.message());
+  if (equivalent(path, path_from_utf8(arguments.output), error)) {
+    throw UsageError(
+        fmt::format("{} is the recording, which would be lost: name another output", arguments.output));
+  }
+  return paths[0];
+}
+
+SpeechModel load_speech_model(const Arguments& arguments, Console& console) {
+  const CheckedModel checked = check_model(arguments, console);
+  const quern_model_options options{.size = sizeof options,
+                                    .reporter = console.reporter(),
+                                    .threads = arguments.threads,
+                                    .device = arguments.device.c_str()};
+  auto model =
+      make<SpeechModel>(quern_speech_model_load, checked.runtime.get(), checked.source.get(), &options);
+  quern_speech_model_info info{sizeof info};
+  call(quern_speech_model_get_info, model.get(), &info);
+  const std::string_view variant = info.device_variant;
+  console.note("device: {} ({}{}{})", info.device, info.device_description, variant.empty() ? "" : ", ",
+               variant);
+  return model;
+}
+
+quern_transcribe_options transcribe_options(const Arguments& arguments, Console& console) {
+  const TranscribeArguments& asked = arguments.transcribe;
+  const int flags =
+      (asked.translate ? QUERN_TRANSLATE : 0) | (asked.no_timestamps ? QUERN_NO_TIMESTAMPS : 0) |
+      (asked.no_fallback ? QUERN_NO_FALLBACK : 0) | (asked.previous_text ? QUERN_PREVIOUS_TEXT : 0);
+  return {.size = sizeof(quern_transcribe_options),
+          .reporter = console.reporter(),
+          .flags = static_cast<uint32_t>(flags),
+          .threads = arguments.threads,
+          .language = asked.language == "auto" ? nullptr : asked.language.c_str(),
+          .prompt = arguments.prompt ? arguments.prompt->c_str() : nullptr,
+          .beam = asked.beam,
+          .batch = asked.batch_windows,
+          .temperature = asked.temperature,
+          .seed = static_cast<uint64_t>(asked.seed)};
+}
+
+// Goes to standard output as it comes, or to a file when it is whole.
+class Transcript {
+ public:
+  Transcript(const Arguments& arguments, Console& console)
+      : console_(console), format_(arguments.transcribe.format) {
+    if (!arguments.output.empty() && arguments.output != "-") file_.emplace(path_from_utf8(arguments.output));
+  }
+
+  void make(const SpeechModel& model, const std::string& path, quern_transcribe_options options) {
+    options.user = this;
+    options.on_segment = [](void* self, const quern_segment* segment) {
+      return static_cast<Transcript*>(self)->add(*segment) ? 1 : 0;
+    };
+    try {
+      call(quern_transcribe_file, model.get(), path.c_str(), &options);
+    } catch (const Error&) {
+      if (failure_) std::rethrow_exception(failure_);
+      throw;
+    }
+    // Ctrl-C also ends the program that fills a pipe, which looks like the end of the audio.
+    check_interruption();
+    write(format_.finish());
+    if (file_) file_->commit();
+    if (!heard_) console_.note("note: no speech was found");
+  }
+
+ private:
+  void write(std::string_view text) { file_ ? file_->write(text) : console_.output(text); }
+
+  bool add(const quern_segment& segment) noexcept {
+    try {
+      const std::string text = format_.add(segment);
+      heard_ = heard_ || !text.empty();
+      write(text);
+      return true;
+    } catch (...) {
+      failure_ = std::current_exception();
+      return false;
+    }
+  }
+
+  Console& console_;
+  TranscriptFormat format_;
+  std::optional<AtomicFile> file_;
+  std::exception_ptr failure_;
+  bool heard_ = false;
+};
+
+}  // namespace
+
+void transcribe_command(const Arguments& arguments, Console& console) {
+  Transcript transcript(arguments, console);
+  const std::string path = audio_path(arguments);
+  transcript.make(load_speech_model(arguments, console), path, transcribe_options(arguments, console));
+}
 
 }  // namespace quern::cli

@@ -1,0 +1,129 @@
+#include <quern/speech.h>
+
+#include "api/boundary.h"
+#include "api/handles.h"
+#include "api/task.h"
+#include "api/vocabulary.h"
+#include "audio/open_audio.h"
+#include "base/resources.h"
+#include "speech/recogniser.h"
+
+using namespace quern;
+using namespace quern::api;
+
+struct quern_speech_model {
+  std::string architecture;
+  DeviceInfo device;
+  std::unique_ptr<const Recogniser> recogniser;
+};
+
+namespace {
+
+// No struct ends in padding.
+static_assert(offsetof(quern_speech_model_info, sample_rate) + sizeof(int64_t) ==
+              sizeof(quern_speech_model_info));
+static_assert(offsetof(quern_segment, no_speech_probability) + sizeof(double) == sizeof(quern_segment));
+static_assert(offsetof(quern_transcribe_options, on_segment) + sizeof(void*) ==
+              sizeof(quern_transcribe_options));
+
+template <class T>
+T in_range(T value, T most, const char* name) {
+  if (!(value >= 0 && value <= most)) {
+    fail(Code::invalid_argument, "options.{} is {}: set it from 0 to {}", name, value, most);
+  }
+  return value;
+}
+
+TranscribeOptions options_from(const quern_transcribe_options& given) {
+  check_flags(given.flags, QUERN_TRANSLATE | QUERN_NO_TIMESTAMPS | QUERN_NO_FALLBACK | QUERN_PREVIOUS_TEXT);
+  return {.language = given.language == nullptr ? "" : given.language,
+          .translate = (given.flags & QUERN_TRANSLATE) != 0,
+          .timestamps = (given.flags & QUERN_NO_TIMESTAMPS) == 0,
+          .beam = std::max(in_range(given.beam, 16, "beam"), 1),
+          .batch = std::max(in_range(given.batch, 64, "batch"), 1),
+          .temperature = static_cast<float>(in_range(given.temperature, 1.0, "temperature")),
+          .fallback = (given.flags & QUERN_NO_FALLBACK) == 0,
+          .use_previous_text = (given.flags & QUERN_PREVIOUS_TEXT) != 0,
+          .prompt = given.prompt == nullptr ? "" : given.prompt,
+          .seed = given.seed,
+          .threads = resolve_thread_count(given.threads)};
+}
+
+// `open` takes the model's sample rate and the reporter.
+template <class Open>
+void transcribe(const quern_speech_model* model, const quern_transcribe_options* options, Open open) {
+  const Recogniser& recogniser = *required(model, "model")->recogniser;
+  const auto given = read_struct(options, "options");
+  required(given.on_segment, "options.on_segment");
+  const TranscribeOptions ours = options_from(given);
+  const Reporter reporter = reporter_from(given.reporter);
+  const auto pass_on = [&](const Segment& segment) {
+    const quern_segment theirs{.size = sizeof theirs,
+                               .start = segment.start,
+                               .end = segment.end,
+                               .text = segment.text.c_str(),
+                               .language = segment.language.c_str(),
+                               .tokens = segment.tokens.data(),
+                               .token_count = segment.tokens.size(),
+                               .temperature = segment.temperature,
+                               .average_log_probability = segment.average_log_probability,
+                               .no_speech_probability = segment.no_speech_probability};
+    if (given.on_segment(given.user, &theirs) == 0) fail(Code::cancelled, "transcribing: cancelled");
+  };
+  recogniser.transcribe(*open(recogniser.sample_rate(), reporter), ours, pass_on, reporter);
+}
+
+}  // namespace
+
+quern_status quern_speech_model_load(const quern_runtime* runtime, const quern_source* source,
+                                     const quern_model_options* options, quern_speech_model** model,
+                                     quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(model, "model");
+    const auto given = read_struct(options, "options");
+    const Reporter reporter = reporter_from(given.reporter);
+    const TensorSource& tensors = *required(source, "source")->tensors();
+    require_task(tensors, Task::speech);
+    Target target = required(runtime, "runtime")->registry.open(given.device == nullptr ? "" : given.device);
+    quern_speech_model loaded{tensors.metadata().string("general.architecture").value_or(""), target.info()};
+    LoadRecogniser* load = loaded.architecture == "whisper" ? load_whisper : load_parakeet;
+    loaded.recogniser = load(std::move(target), tensors, vocabulary_of(*source, reporter),
+                             resolve_thread_count(given.threads), reporter);
+    result = new quern_speech_model(std::move(loaded));
+  });
+}
+
+void quern_speech_model_free(quern_speech_model* model) { delete model; }
+
+quern_status quern_speech_model_get_info(const quern_speech_model* model, quern_speech_model_info* info,
+                                         quern_error** error) {
+  return guarded(error, [&] {
+    const quern_speech_model& loaded = *required(model, "model");
+    write_struct(info,
+                 {.architecture = loaded.architecture.c_str(),
+                  .device = loaded.device.name.c_str(),
+                  .device_description = loaded.device.description.c_str(),
+                  .device_variant = loaded.device.variant.c_str(),
+                  .sample_rate = loaded.recogniser->sample_rate()},
+                 "info");
+  });
+}
+
+quern_status quern_transcribe_file(const quern_speech_model* model, const char* path,
+                                   const quern_transcribe_options* options, quern_error** error) {
+  return guarded(error, [&] {
+    transcribe(model, options, [&](int rate, const Reporter& reporter) {
+      return open_audio(required(path, "path"), rate, reporter);
+    });
+  });
+}
+
+quern_status quern_transcribe_samples(const quern_speech_model* model, const float* samples, size_t count,
+                                      int32_t sample_rate, const quern_transcribe_options* options,
+                                      quern_error** error) {
+  return guarded(error, [&] {
+    transcribe(model, options, [&](int rate, const Reporter&) {
+      return open_audio(required_array(samples, count, "samples"), sample_rate, rate);
+    });
+  });
+}
