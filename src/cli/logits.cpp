@@ -1,27 +1,12 @@
 #include <algorithm>
-#include <bit>
 
 #include "base/file.h"
-#include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/library.h"
+#include "cli/npy.h"
 
 namespace quern::cli {
-namespace {
-
-// Version 1.0 of NumPy's format: a signature, a 16-bit length, and a dictionary padded to 64 bytes.
-std::string npy_header(size_t rows, size_t columns) {
-  static_assert(std::endian::native == std::endian::little);
-  std::string header("\x93NUMPY\1\0??", 10);
-  header += fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
-  header.resize(round_up(std::ssize(header) + 1, 64), ' ');
-  header.back() = '\n';
-  store_unaligned(&header[8], static_cast<uint16_t>(header.size() - 10));
-  return header;
-}
-
-}  // namespace
 
 void logits_command(const Arguments& arguments, Console& console) {
   if (arguments.tokens.empty() && !arguments.prompt && !arguments.file) {
@@ -47,14 +32,14 @@ void logits_command(const Arguments& arguments, Console& console) {
   const auto columns = static_cast<size_t>(info_of(model).vocabulary_size);
   const auto step = static_cast<size_t>(options_of(context).batch_tokens);
 
-  file.write(npy_header(tokens.size(), columns));
+  write_npy_header(file, tokens.size(), columns);
   std::vector<float> logits;
   for (size_t done = 0; done < tokens.size(); done += step) {
     console.progress("evaluating", done, tokens.size());
     const auto part = std::span(tokens).subspan(done, std::min(step, tokens.size() - done));
     logits.resize(part.size() * columns);
     evaluate(context, part, logits);
-    file.write({reinterpret_cast<const uint8_t*>(logits.data()), logits.size() * sizeof(float)});
+    write_npy_rows(file, logits);
   }
   console.progress("evaluating", tokens.size(), tokens.size());
   file.commit();

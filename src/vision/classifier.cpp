@@ -1,0 +1,37 @@
+#include "vision/classifier.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/resources.h"
+
+namespace quern {
+namespace {
+
+int64_t checked_batch(int64_t images) {
+  if (images >= 1 && images <= most_batch_images) return images;
+  fail(Code::invalid_argument, "a batch of {} images is out of range: choose from 1 to {}", images,
+       most_batch_images);
+}
+
+}  // namespace
+
+Classifier::Classifier(Target target, ImageModel model, const TensorSource& source, int64_t batch_images,
+                       int threads, const Reporter& reporter)
+    : input_floats_(model.height * model.width * 3),
+      classes_(model.classes),
+      batch_images_(checked_batch(batch_images)),
+      instance_(load_program(std::move(target), std::move(model.graph), source, threads, reporter),
+                std::array{batch_images_}, resolve_thread_count(threads)) {}
+
+void Classifier::classify(std::span<const float> inputs, std::span<float> logits) {
+  const int64_t images = std::ssize(inputs) / input_floats_;
+  for (int64_t first = 0; first < images; first += batch_images_) {
+    instance_.run(std::array{std::min(batch_images_, images - first)},
+                  std::array<const void*, 1>{&inputs[first * input_floats_]},
+                  std::array<void*, 1>{&logits[first * classes_]});
+  }
+}
+
+}  // namespace quern
