@@ -1,0 +1,29 @@
+# The programs of tests/fuzz. The preset `fuzz` includes this file, and it takes effect after CMakeLists.txt.
+
+# quern_fuzzer(NAME library...)
+function(quern_fuzzer name)
+  add_executable(${name}_fuzzer tests/fuzz/${name}_fuzzer.cpp)
+  target_link_libraries(${name}_fuzzer PRIVATE fuzz_harness ${ARGN})
+  add_dependencies(fuzzers ${name}_fuzzer)
+endfunction()
+
+function(quern_fuzzers)
+  add_custom_target(fuzzers)
+  add_library(fuzz_harness OBJECT tests/fuzz/harness.cpp)
+  target_link_libraries(fuzz_harness PUBLIC quern_base)
+  target_link_options(fuzz_harness INTERFACE -fsanitize=fuzzer LINKER:--wrap=mmap,--wrap=munmap,--wrap=madvise)
+  add_library(json_mutator OBJECT tests/fuzz/json_mutator.cpp)
+  target_compile_options(json_mutator PRIVATE -fno-sanitize=all)
+
+  quern_fuzzer(gguf quern_text)
+  quern_fuzzer(safetensors quern_formats json_mutator)
+  quern_fuzzer(tokenizer quern_text json_mutator)
+  quern_fuzzer(template quern_chat)
+  quern_fuzzer(graph quern_ir)
+  add_executable(graph_seeds tests/fuzz/graph_seeds.cpp)
+  target_link_libraries(graph_seeds PRIVATE quern_ir)
+  target_compile_options(graph_seeds PRIVATE -O0 -fno-sanitize=all)
+  add_dependencies(graph_fuzzer graph_seeds)
+endfunction()
+
+cmake_language(DEFER CALL quern_fuzzers)
