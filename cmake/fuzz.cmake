@@ -1,4 +1,5 @@
-# The programs of tests/fuzz. The preset `fuzz` includes this file, and it takes effect after CMakeLists.txt.
+# The programs of tests/fuzz, which the preset `fuzz` builds.
+include_guard(GLOBAL)
 
 # quern_fuzzer(NAME library...)
 function(quern_fuzzer name)
@@ -26,4 +27,11 @@ function(quern_fuzzers)
   add_dependencies(graph_fuzzer graph_seeds)
 endfunction()
 
-cmake_language(DEFER CALL quern_fuzzers)
+if(QUERN_SANITIZE MATCHES fuzzer)
+  cmake_language(DEFER CALL quern_fuzzers) # the preset includes this file before the layers exist
+elseif(QUERN_BUILD_TESTS)
+  # Never built: it gives the linter each file's flags.
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)
+  add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+  target_link_libraries(fuzz_sources PRIVATE quern_base)
+endif()
