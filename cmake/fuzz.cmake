@@ -12,7 +12,8 @@ function(quern_fuzzers)
   add_custom_target(fuzzers)
   add_library(fuzz_harness OBJECT tests/fuzz/harness.cpp)
   target_link_libraries(fuzz_harness PUBLIC quern_base)
-  target_link_options(fuzz_harness INTERFACE -fsanitize=fuzzer LINKER:--wrap=mmap,--wrap=munmap,--wrap=madvise)
+  target_link_options(fuzz_harness INTERFACE -fsanitize=fuzzer
+                      LINKER:--wrap=mmap,--wrap=munmap,--wrap=madvise)
   add_library(json_mutator OBJECT tests/fuzz/json_mutator.cpp)
   target_compile_options(json_mutator PRIVATE -fno-sanitize=all)
 

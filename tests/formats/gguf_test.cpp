@@ -1,5 +1,6 @@
 #include "formats/gguf.h"
 
+#include "formats/mapped_tensors.h"
 #include "formats/samples.h"
 
 namespace quern {
@@ -159,6 +160,15 @@ TEST_F(Gguf, RefusesAHugeHeader) {
     resize_file(path, file_size(path) + (64 << 20));
   }
   EXPECT_THAT(failure_of(Code::bad_file, [&] { open_gguf(path); }), HasSubstr("limit of 268,435,456 bytes"));
+}
+
+TEST_F(Gguf, CountsTensorsOverAllShards) {
+  const auto file = MappedFile::open(scribble(folder, sample.bytes()));
+  MappedTensors model;
+  model.add(file, "first", 0, {{}});
+  EXPECT_THAT(failure_of(Code::bad_file,
+                         [&] { model.add(file, "second", 0, std::vector<StoredTensor>(max_tensors)); }),
+              HasSubstr("second takes the model past the limit of 1,048,576 tensors"));
 }
 
 TEST_F(Gguf, RefusesTooManyShards) {
