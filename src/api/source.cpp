@@ -145,9 +145,10 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
            "{} is one of the model's own files, which would be lost: name another output", path);
     }
     check_unless_vocabulary(*source);
-    if (source->is_folder && has_tokenizer_file(source->path)) {
+    const bool needs_vocabulary = source->is_folder && !has_vocabulary(output->metadata());
+    if (needs_vocabulary && has_tokenizer_file(source->path)) {
       output = std::make_shared<WithVocabulary>(output, vocabulary_from_folder(source->path), reporter);
-    } else if (source->is_folder) {
+    } else if (needs_vocabulary) {
       reporter.warn(fmt::format("{} has no tokenizer.json, so {} will take token ids but no text",
                                 to_utf8(source->path), path));
     }

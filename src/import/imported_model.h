@@ -32,6 +32,9 @@ class ImportedModel final : public TensorSource {
   void set_architecture(std::string architecture);
   // Sets the key ARCHITECTURE.`key`.
   void set(std::string_view key, MetadataValue value);
+  void set_whole_key(std::string key, MetadataValue value) {
+    metadata_.set(std::move(key), std::move(value));
+  }
 
   void add(std::string name, const std::string& stored_name);
   void add_transposed(std::string name, const std::string& stored_name);

@@ -35,4 +35,4 @@ def ffmpeg(data, options, seekable=True):
 def spoken(text, voice="en-us"):
     """Samples at 16 kHz."""
     wav = subprocess.check_output(["espeak-ng", "-v", voice, "-s", "150", "--stdout", text])
-    return np.frombuffer(ffmpeg(wav, "-f f32le -ar 16000 -af volume=0.7"), np.float32)
+    return np.frombuffer(ffmpeg(wav, "-f f32le -ar 16000 -af volume=0.7"), np.float32).copy()
