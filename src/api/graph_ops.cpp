@@ -1,0 +1,236 @@
+#include "api/graph_ops.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <type_traits>
+#include <utility>
+
+#include "base/error.h"
+
+namespace quern::api {
+namespace {
+
+using ir::Value;
+
+template <class T>
+constexpr bool has_own_function = std::same_as<T, ir::Input> || std::same_as<T, ir::Weight> ||
+                                  std::same_as<T, ir::KvCache> || std::same_as<T, ir::Reshape>;
+
+// How many numbers an attribute takes, without any list in it.
+template <class T>
+size_t fixed_count(T attribute) {
+  if constexpr (requires { attribute.attributes(); }) {
+    return std::apply([](auto&... each) { return (size_t{0} + ... + fixed_count(each)); },
+                      attribute.attributes());
+  }
+  return std::is_arithmetic_v<T> ? 1 : 0;
+}
+
+// An op has at most one list, which takes the numbers that its other attributes leave.
+struct AttributeReader {
+  std::span<const double> rest;
+  size_t spare;
+
+  template <class T>
+  void get(T& attribute) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      attribute = take<T>();
+    } else if constexpr (std::ranges::range<T>) {
+      const size_t each = fixed_count(typename T::value_type());
+      for (; spare >= each; spare -= each) get(attribute.emplace_back());
+    } else if constexpr (!std::is_enum_v<T>) {
+      std::apply([this](auto&... each) { (this->get(each), ...); }, attribute.attributes());
+    }
+  }
+
+  template <class T>
+  T take() {
+    const double number = rest.front();
+    rest = rest.subspan(1);
+    if constexpr (std::is_integral_v<T>) {
+      if (!(std::abs(number) <= 0x1p53) || number != std::floor(number) ||
+          !std::in_range<T>(static_cast<int64_t>(number))) {
+        fail(Code::invalid_argument, "the attribute {} must be a whole number in its range", number);
+      }
+    }
+    return static_cast<T>(number);
+  }
+};
+
+// Every op that has no function of its own in the API, once for each of its functions.
+std::map<std::string, ir::Op, std::less<>> ops_by_name() {
+  std::map<std::string, ir::Op, std::less<>> ops;
+  const auto add = [&]<class T>(T op) {
+    if constexpr (requires { T::functions; }) {
+      for (size_t index = 0; index < T::functions.size(); ++index) {
+        op.function = static_cast<typename T::Function>(index);
+        ops.emplace(ir::full_name_of(op), op);
+      }
+    } else if constexpr (!has_own_function<T>) {
+      ops.emplace(T::name, std::move(op));
+    }
+  };
+  for (const ir::Op& op : ir::all_ops()) std::visit(add, op);
+  return ops;
+}
+
+bool keeps_format(const ir::Op& op, size_t operand) {
+  const auto is = [&]<class... T>(T...) { return (std::holds_alternative<T>(op) || ...); };
+  return operand == 0 ? is(ir::Gather{}, ir::Slice{}, ir::Transpose{}, ir::Reshape{})
+                      : operand == 1 && is(ir::Matmul{}, ir::ExpertMatmul{}, ir::Conv{}, ir::ConvTranspose{});
+}
+
+void count_axes_from_start(ir::Op& op, int64_t rank) {
+  const auto mend = [&](int64_t& axis) { axis += axis < 0 ? rank : 0; };
+  const auto mend_all = [&](auto& held) {
+    if constexpr (requires { held.axis; }) mend(held.axis);
+    if constexpr (requires { held.order; }) std::ranges::for_each(held.order, mend);
+  };
+  std::visit(mend_all, op);
+}
+
+bool broadcasts_to(Value small, Value large) {
+  const ir::Shape from = small.type().shape;
+  const ir::Shape to = large.type().shape;
+  return from.size() <= to.size() &&
+         std::equal(from.rbegin(), from.rend(), to.rbegin(),
+                    [](ir::Dim its, ir::Dim other) { return its == other || its == 1; });
+}
+
+// The graph broadcasts only a second operand.
+void put_larger_first(const ir::Binary& op, Value& a, Value& b) {
+  if (broadcasts_to(b, a) || !broadcasts_to(a, b)) return;
+  if (op.function == ir::Binary::Function::subtract || op.function == ir::Binary::Function::divide) {
+    a = maximum(minimum(b, a), a);  // a, in b's shape
+  } else {
+    std::swap(a, b);
+  }
+}
+
+// Is this PyTorch's [rows, columns, the window's axes...], and not the graph's own matrix?
+bool in_pytorch_layout(Value weight, const ir::Window& window) {
+  const ir::Type type = weight.type();
+  if (type.rank() <= 2) return false;
+  if (!std::ranges::equal(std::span(type.shape).subspan(2), window, {}, &ir::Dim::constant,
+                          &ir::WindowAxis::size)) {
+    std::vector<int64_t> sizes;
+    for (const ir::WindowAxis& axis : window) sizes.push_back(axis.size);
+    const auto* stored = weight.builder->node_of(weight).as<ir::Weight>();
+    fail(Code::invalid_argument, "the window is {}, so the weight must end in those axes, but {} is {}",
+         fmt::join(sizes, " x "), stored != nullptr ? stored->label : "it", to_string(type));
+  }
+  return true;
+}
+
+// In an order of axes, it stands for the window's one or two, which PyTorch puts last.
+constexpr int64_t window_axes = -1;
+
+Value as_matrix(Value weight, std::vector<int64_t> order, int64_t columns) {
+  const ir::Type type = weight.type();
+  std::vector<int64_t> taps(type.rank() + 1 - order.size());
+  std::iota(taps.begin(), taps.end(), std::ssize(order) - 1);
+  order.insert(order.erase(std::ranges::find(order, window_axes)), taps.begin(), taps.end());
+  return reshape(transpose(weight, order), {type.shape[0] * type.inner() / columns, columns});
+}
+
+// A group's weight is cut out first, since a weight cannot be cut once it has been transposed and reshaped.
+template <class Convolution>
+Value convolve(const Convolution& op, Value x, Value weight) {
+  const int64_t channels = x.type().columns();
+  const int64_t rows = weight.type().shape[0].constant;
+  if (op.groups < 1 || channels % op.groups != 0 || rows % op.groups != 0) {
+    fail(Code::invalid_argument, "{} groups cannot share the input's {} channels and the first axis of {}",
+         op.groups, channels, to_string(weight.type()));
+  }
+  if (op.groups == 1) {
+    return apply(op, x,
+                 std::same_as<Convolution, ir::Conv>
+                     ? as_matrix(weight, {0, window_axes, 1}, weight.type().inner())
+                     : as_matrix(weight, {window_axes, 1, 0}, rows));
+  }
+  const auto share = [&](Value whole, int64_t extent, int64_t axis, int64_t group) {
+    return slice(whole, group * (extent / op.groups), extent / op.groups, axis);
+  };
+  std::vector<Value> parts;
+  for (int64_t group = 0; group < op.groups; ++group) {
+    const Value input = share(x, channels, -1, group);
+    parts.push_back(convolve(Convolution{op.window}, input, share(weight, rows, 0, group)));
+  }
+  return concat(parts);
+}
+
+}  // namespace
+
+ir::Op op_from(std::string_view full_name, std::span<const double> attributes) {
+  static const auto ops = ops_by_name();
+  const auto found = ops.find(full_name);
+  if (found == ops.end()) {
+    std::string names;
+    for (const auto& entry : ops) names += (names.empty() ? "" : ", ") + entry.first;
+    fail(Code::invalid_argument, "there is no such op; those that go by name are {}", names);
+  }
+  ir::Op op = found->second;
+  const auto read = [&]<class T>(T& held) {
+    if constexpr (!has_own_function<T>) {
+      const size_t fixed = fixed_count(held);
+      AttributeReader reader{attributes, attributes.size() - fixed};
+      if (attributes.size() >= fixed) reader.get(held);
+      if (attributes.size() >= fixed && reader.spare == 0) return;
+      fail(Code::invalid_argument, "it cannot take {} attributes: docs/ops.md lists its own",
+           attributes.size());
+    }
+  };
+  std::visit(read, op);
+  return op;
+}
+
+Value UserBuilder::as_floats(Value value) {
+  if (value.type().kind != ir::Kind::weight) return value;
+  if (const auto known = decoded_.find(value.id); known != decoded_.end()) return known->second;
+  ir::Weight weight = *node_of(value).as<ir::Weight>();
+  weight.kind = ir::Kind::floats;
+  const Value floats = add(std::move(weight));
+  return decoded_[value.id] = floats;
+}
+
+std::optional<Value> UserBuilder::add_pytorch_convolution(const ir::Op& op, Value x, Value weight) {
+  const auto depthwise = [&](const ir::Window& window) {
+    const Value filter = as_matrix(weight, {window_axes, 1, 0}, weight.type().shape[0].constant);
+    return add(ir::DepthwiseConv{window}, {as_floats(x), as_floats(filter)});
+  };
+  if (const auto* conv = std::get_if<ir::Conv>(&op);
+      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
+    const ir::Shape shape = weight.type().shape;
+    const bool per_channel = conv->groups == x.type().columns() && shape[0] == conv->groups && shape[1] == 1;
+    return per_channel ? depthwise(conv->window) : convolve(*conv, as_floats(x), weight);
+  }
+  if (const auto* conv = std::get_if<ir::DepthwiseConv>(&op);
+      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
+    return depthwise(conv->window);
+  }
+  if (const auto* conv = std::get_if<ir::ConvTranspose>(&op);
+      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
+    return convolve(*conv, as_floats(x), weight);
+  }
+  return std::nullopt;
+}
+
+Value UserBuilder::add_leniently(ir::Op op, std::vector<Value> operands) {
+  if (!operands.empty()) count_axes_from_start(op, std::ssize(operands[0].type().shape));
+  if (operands.size() == 2) {
+    if (const auto result = add_pytorch_convolution(op, operands[0], operands[1])) return *result;
+  }
+  for (size_t index = 0; index < operands.size(); ++index) {
+    if (!keeps_format(op, index)) operands[index] = as_floats(operands[index]);
+  }
+  if (const auto* binary = std::get_if<ir::Binary>(&op); binary != nullptr && operands.size() == 2) {
+    put_larger_first(*binary, operands[0], operands[1]);
+  }
+  return add(std::move(op), operands);
+}
+
+}  // namespace quern::api

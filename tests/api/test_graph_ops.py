@@ -1,0 +1,400 @@
+"""Every op, through the C API, against PyTorch. This ties the reference interpreter to an outside truth."""
+
+import math
+import os
+import re
+from pathlib import Path
+
+import gguf
+import pytest
+import torch
+from graph_api import Graph, Instance, Library, QuernError, c
+from torch.nn import functional as F
+
+pytestmark = pytest.mark.skipif(
+    bool(os.environ.get("QUERN_SANITIZED")), reason="ASan must be linked into Python"
+)
+
+ROOT = Path(__file__).resolve().parent.parent.parent
+INT = torch.int32
+
+
+@pytest.fixture(params=["reference", "cpu"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def graph(build):
+    torch.manual_seed(1)
+    torch.set_num_threads(1)
+    return Graph(Library(build))
+
+
+def assert_close(got, expected, tolerance=1e-5):
+    """The largest error, against the size of the values."""
+    assert got.shape == expected.shape
+    assert (got - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+@pytest.fixture
+def run(graph, device):
+    """Runs one op. A tensor among its operands is an input, and a number is a value of the graph."""
+
+    def run(name, operands, attributes=()):
+        inputs = [each for each in operands if torch.is_tensor(each)]
+        values = [graph.input(each.shape, each.dtype) if torch.is_tensor(each) else each for each in operands]
+        graph.output(graph.op(name, values, attributes), INT if name == "top_k" else torch.float32)
+        return Instance(graph, device)(*inputs)
+
+    return run
+
+
+def exact_in_8_bits(*shape):
+    """Each block of 32 holds 127, so that integer kernels round nothing."""
+    codes = torch.randint(-127, 128, shape)
+    codes[..., ::32] = 127
+    return codes / 64
+
+
+def quantised(graph, values, kind):
+    """A weight of that type, and the values that it really holds."""
+    stored = gguf.quantize(values.numpy(), gguf.GGMLQuantizationType[kind])
+    held = torch.from_numpy(gguf.dequantize(stored, gguf.GGMLQuantizationType[kind]).copy())
+    return graph.weight(stored, kind, values.shape), held
+
+
+def last(x):
+    return x.movedim(1, -1)
+
+
+def window(size, stride, padding, dilation, output_padding=(0, 0)):
+    axes = zip(size, stride, padding, output_padding, dilation, strict=False)
+    return [number for k, s, p, extra, d in axes for number in (k, s, p, p - extra, d)]
+
+
+def test_the_manual_and_these_tests_cover_every_op(graph):
+    with pytest.raises(QuernError) as failure:
+        graph.op("?", [])
+    names = set(str(failure.value).split(" are ")[1].split(", "))
+    assert len(names) > 40
+    manual, tests = (ROOT / "docs/ops.md").read_text(), Path(__file__).read_text()
+    for name in names:
+        op, _, function = name.partition(".")
+        assert re.search(rf"^\| `{op}[`.].*{function}", manual, re.MULTILINE), name
+        assert f'"{name}"' in tests, name
+
+
+UNARY = {
+    "unary.silu": F.silu,
+    "unary.gelu": F.gelu,
+    "unary.gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+    "unary.exp": torch.exp,
+    "unary.rsqrt": torch.rsqrt,
+    "unary.relu": F.relu,
+    "unary.sigmoid": torch.sigmoid,
+    "unary.tanh": torch.tanh,
+    "unary.hard_swish": F.hardswish,
+    "unary.hard_sigmoid": F.hardsigmoid,
+    "softmax": lambda x: torch.softmax(x, -1),
+}
+BINARY = {
+    "binary.add": torch.add,
+    "binary.subtract": torch.sub,
+    "binary.multiply": torch.mul,
+    "binary.divide": torch.div,
+    "binary.maximum": torch.maximum,
+    "binary.minimum": torch.minimum,
+}
+REDUCE = {"reduce.sum": torch.sum, "reduce.max": torch.amax, "reduce.mean": torch.mean}
+
+
+@pytest.mark.parametrize("name", UNARY)
+def test_activations(run, name):
+    x = torch.linspace(0.01 if name == "unary.rsqrt" else -12, 12, 3 * 331).reshape(3, 331)
+    torch.testing.assert_close(run(name, [x]), UNARY[name](x.double()).float(), rtol=1e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", BINARY)
+@pytest.mark.parametrize("small", [(3, 5, 37), (37,), (1,), (3, 1, 37), (5, 1)])
+@pytest.mark.parametrize("order", [1, -1])
+def test_either_operand_broadcasts(run, name, small, order):
+    operands = [torch.randn(3, 5, 37), torch.randn(small)][::order]
+    torch.testing.assert_close(run(name, operands), BINARY[name](*operands), rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("name", REDUCE)
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_reductions(run, name, axis):
+    x = torch.randn(4, 19, 37)
+    assert_close(run(name, [x], [axis]), REDUCE[name](x, axis, keepdim=True))
+
+
+def test_moving_values(graph, device):
+    x, y = torch.randn(4, 7, 33), torch.randn(4, 2, 33)
+    a, b = graph.input(x.shape), graph.input(y.shape)
+    cases = [
+        (graph.op("slice", [a], [-1, 3, 10, 3]), x[..., 3:33:3]),
+        (graph.op("slice", [a], [1, 1, 0, 2]), x[:, 1::2]),
+        (graph.op("slice", [a], [0, 2, 2, 1]), x[2:]),
+        (graph.op("transpose", [a], [2, 0, 1]), x.permute(2, 0, 1)),
+        (graph.op("transpose", [a], [0, -1, -2]), x.transpose(1, 2)),
+        (graph.op("concat", [b, a, b], [1]), torch.cat([y, x, y], 1)),
+        (graph.op("concat", [a, a], [-1]), torch.cat([x, x], -1)),
+        (graph.reshape(a, [2, -1, 3]), x.reshape(2, -1, 3)),
+        (graph.op("constant", [], [1.5, -2]), torch.tensor([1.5, -2])),
+        (graph.op("transpose", [graph.weight(x)], [1, 2, 0]), x.permute(1, 2, 0)),
+    ]
+    for value, _ in cases:
+        graph.output(value)
+    for got, (_, expected) in zip(Instance(graph, device)(x, y), cases, strict=True):
+        assert torch.equal(got, expected)
+
+
+KINDS = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_1"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_matmul(graph, run, kind):
+    x = exact_in_8_bits(2, 5, 96)
+    weight, held = quantised(graph, torch.randn(37, 96), kind)
+    assert_close(run("matmul", [x, weight]), F.linear(x, held))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_gather(graph, run, kind):
+    indices = torch.randint(37, (3, 4), dtype=INT)
+    table, held = quantised(graph, torch.randn(37, 64), kind)
+    assert_close(run("gather", [table, indices]), F.embedding(indices, held), 1e-6)
+
+
+def test_top_k(run):
+    x = torch.randn(5, 131)
+    assert torch.equal(run("top_k", [x], [7]), x.topk(7).indices.int())
+
+
+def test_take(run):
+    x, indices = torch.randn(5, 19), torch.randint(19, (5, 3), dtype=INT)
+    assert torch.equal(run("take", [x, indices]), x.gather(1, indices.long()))
+
+
+@pytest.mark.parametrize("kind", ["F32", "Q4_0"])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_experts_chosen_in_the_graph(graph, device, kind, rows):
+    x, scores = exact_in_8_bits(9, rows, 64), torch.randn(9, 5)
+    weights, held = quantised(graph, torch.randn(5, 21, 64), kind)
+    operands = [graph.input(x.shape), weights, graph.op("top_k", [graph.input(scores.shape)], [2])]
+    graph.output(graph.op("expert_matmul", operands))
+    expected = torch.einsum("tkc,tkrc->tkr", x.expand(9, 2, 64), held[scores.topk(2).indices])
+    assert_close(Instance(graph, device)(x, scores), expected)
+
+
+def test_rms_norm(graph, run):
+    x, gain = torch.randn(2, 3, 45), torch.randn(45)
+    assert_close(run("rms_norm", [x, graph.weight(gain)], [0.1]), F.rms_norm(x, [45], gain, 0.1))
+
+
+def test_layer_norm(graph, run):
+    x, gain, bias = torch.randn(2, 3, 45) + 3, torch.randn(45), torch.randn(45)
+    got = run("layer_norm", [x, graph.weight(gain), graph.weight(bias)], [0.1])
+    assert_close(got, F.layer_norm(x, [45], gain, bias, 0.1))
+
+
+@pytest.mark.parametrize("shape", [(1, 12, 7), (2, 12, 7), (2, 12, 5, 3)])
+@pytest.mark.parametrize("groups", [1, 3, 12])
+def test_group_norm(graph, run, shape, groups):
+    x, gain, bias = torch.randn(shape) + 1, torch.randn(12), torch.randn(12)
+    got = run("group_norm", [last(x).squeeze(0), graph.weight(gain), graph.weight(bias)], [groups, 0.1])
+    assert_close(got, last(F.group_norm(x, groups, gain, bias, 0.1)).squeeze(0))
+
+
+# The image's extents, then the window's size, stride, padding and dilation.
+WINDOWS = [
+    ((23,), (1,), (1,), (0,), (1,)),
+    ((23,), (3,), (2,), (1,), (1,)),
+    ((40,), (5,), (3,), (4,), (2,)),
+    ((9, 11), (1, 1), (2, 2), (0, 0), (1, 1)),
+    ((9, 11), (3, 3), (1, 1), (1, 1), (1, 1)),
+    ((14, 13), (7, 7), (2, 2), (3, 3), (1, 1)),
+    ((12, 17), (2, 3), (3, 2), (0, 2), (1, 3)),
+]
+each_window = pytest.mark.parametrize("case", WINDOWS, ids=lambda case: str(case).replace(" ", ""))
+
+
+def torch_op(name, size):
+    return getattr(F, f"{name}{len(size)}d")
+
+
+@each_window
+@pytest.mark.parametrize("batch, channels, outputs, groups", [(1, 3, 17, 1), (2, 12, 9, 3), (2, 4, 8, 4)])
+def test_conv(graph, run, case, batch, channels, outputs, groups):
+    image, size, *settings = case
+    x, weight = torch.randn(batch, channels, *image), torch.randn(outputs, channels // groups, *size)
+    got = run("conv", [last(x).squeeze(0), graph.weight(weight)], [*window(size, *settings), groups])
+    assert_close(got, last(torch_op("conv", size)(x, weight, None, *settings, groups)).squeeze(0))
+
+
+@pytest.mark.parametrize("case", [WINDOWS[2], WINDOWS[4], WINDOWS[6]])
+@pytest.mark.parametrize("kind, groups", [("F16", 1), ("Q8_0", 1), ("Q4_0", 2)])
+def test_conv_with_a_quantised_matrix(graph, run, case, kind, groups):
+    image, size, *settings = case
+    x = exact_in_8_bits(2, *image, 64)
+    weight, held = quantised(graph, torch.randn(10, math.prod(size) * 64 // groups), kind)
+    held = held.reshape(10, *size, -1).movedim(-1, 1)
+    expected = torch_op("conv", size)(x.movedim(-1, 1), held, None, *settings, groups)
+    assert_close(run("conv", [x, weight], [*window(size, *settings), groups]), last(expected))
+
+
+@each_window
+@pytest.mark.parametrize("batch, groups", [(1, 1), (2, 3)])
+def test_conv_transpose(graph, run, case, batch, groups):
+    image, size, stride, padding, dilation = case
+    extra = [max(s, d) - 1 for s, d in zip(stride, dilation, strict=True)]
+    x, weight = torch.randn(batch, 6, *image), torch.randn(6, 5, *size)
+    attributes = [*window(size, stride, padding, dilation, extra), groups]
+    expected = torch_op("conv_transpose", size)(x, weight, None, stride, padding, extra, groups, dilation)
+    got = run("conv_transpose", [last(x).squeeze(0), graph.weight(weight)], attributes)
+    assert_close(got, last(expected).squeeze(0))
+
+
+@pytest.mark.parametrize("kind", ["F32", "Q8_0"])
+def test_conv_transpose_with_a_matrix_of_groups(graph, run, kind):
+    x = exact_in_8_bits(2, 9, 64)
+    weight, held = quantised(graph, torch.randn(2 * 4 * 5, 32), kind)
+    held = held.reshape(2, 4, 5, 32).permute(0, 3, 2, 1).reshape(64, 5, 4)
+    expected = F.conv_transpose1d(x.movedim(-1, 1), held, None, 2, 1, 1, 2)
+    assert_close(run("conv_transpose", [x, weight], [4, 2, 1, 0, 1, 2]), last(expected))
+
+
+@pytest.fixture(params=["direct", "im2col"])
+def form(request, monkeypatch, device):
+    """The reference has no direct kernel, so it is not asked for one."""
+    if device == "cpu" or request.param == "im2col":
+        monkeypatch.setenv("QUERN_DWCONV", request.param)
+    return request.param
+
+
+@each_window
+@pytest.mark.parametrize("name, batch, channels", [("depthwise_conv", 1, 37), ("conv", 2, 16)])
+def test_depthwise_with_bias_and_activation(graph, device, form, case, name, batch, channels):
+    image, size, *settings = case
+    x, weight = torch.randn(batch, channels, *image), torch.randn(channels, 1, *size)
+    bias = torch.randn(channels)
+    attributes = window(size, *settings) + [channels] * (name == "conv")
+    y = graph.op(name, [graph.input(last(x).shape), graph.weight(weight)], attributes)
+    graph.output(graph.op("unary.hard_swish", [graph.op("binary.add", [y, graph.weight(bias)])]))
+    expected = F.hardswish(torch_op("conv", size)(x, weight, bias, *settings, channels))
+    assert_close(Instance(graph, device)(last(x)), last(expected))
+    assert device != "cpu" or graph.plan(device)["depthwise"][form] == 1
+
+
+def test_causal_depthwise_at_any_length(graph, device, form):
+    weight = torch.randn(20, 1, 31).half()
+    operands = [graph.input([graph.symbol("frames"), 20]), graph.weight(weight, "F16")]
+    graph.output(graph.op("depthwise_conv", operands, [31, 1, 60, 0, 2]))
+    instance = Instance(graph, device, [100])
+    for frames in [100, 1, 37]:
+        x = torch.randn(frames, 20)
+        expected = F.conv1d(F.pad(x.T, (60, 0)), weight.float(), dilation=2, groups=20).T
+        assert_close(instance(x, sizes=[frames]), expected)
+
+
+@each_window
+@pytest.mark.parametrize("name", ["pool.max", "pool.mean"])
+def test_pools(run, case, name):
+    image, size, stride, padding, dilation = case
+    padding = [min(p, k // 2) for p, k in zip(padding, size, strict=True)]  # PyTorch's limit
+    x = torch.randn(2, 19, *image) - 2
+    if name == "pool.max":
+        expected = torch_op("max_pool", size)(x, size, stride, padding, dilation)
+    else:
+        expected, dilation = torch_op("avg_pool", size)(x, size, stride, padding), (1, 1)
+    assert_close(run(name, [last(x)], window(size, stride, padding, dilation)), last(expected))
+
+
+def test_windows_and_overlap_add_are_unfold_and_fold(graph, device):
+    size, stride, padding, dilation = (2, 3), (2, 1), (1, 2), (1, 2)
+    x, attributes = torch.randn(2, 5, 8, 9), window(size, stride, padding, dilation)
+    rows = graph.op("windows", [graph.input(last(x).shape)], [*attributes, 0])
+    graph.output(rows)
+    graph.output(graph.op("overlap_add", [rows], attributes))
+    got_rows, got_image = Instance(graph, device)(last(x))
+    unfolded = F.unfold(x, size, dilation, padding, stride)
+    assert torch.equal(got_rows, unfolded.reshape(2, 5, 6, 5, 9).permute(0, 3, 4, 2, 1).flatten(3))
+    assert_close(got_image, last(F.fold(unfolded, (8, 9), size, dilation, padding, stride)))
+
+
+def attend(q, k, v, **options):
+    heads_first = (each.transpose(-2, -3) for each in (q, k, v))
+    return (
+        F.scaled_dot_product_attention(*heads_first, enable_gqa=True, **options).transpose(-2, -3).flatten(-2)
+    )
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("n, m, causal", [(13, 13, 0), (70, 70, 1), (5, 301, 0)])
+def test_self_cross_and_causal_attention(run, batch, n, m, causal):
+    q, k, v = torch.randn(*batch, n, 6, 20), torch.randn(*batch, m, 2, 20), torch.randn(*batch, m, 2, 20)
+    assert_close(
+        run("full_attention", [q, k, v], [0.3, causal]), attend(q, k, v, scale=0.3, is_causal=causal == 1)
+    )
+
+
+def test_attention_with_relative_positions(run):
+    n = 11
+    q, k, v, position_queries = torch.randn(4, n, 3, 16)
+    position_keys = torch.randn(2 * n - 1, 3, 16)
+    offsets = n - 1 - torch.arange(n)[:, None] + torch.arange(n)
+    extra = torch.einsum("ihd,ijhd->hij", position_queries, position_keys[offsets])
+    got = run("full_attention", [q, k, v, position_queries, position_keys], [0.25, 0])
+    assert_close(got, attend(q, k, v, scale=0.25, attn_mask=0.25 * extra))
+
+
+def test_rope(graph, device):
+    x, positions = torch.randn(5, 3, 16), torch.tensor([0, 1, 7, 300, 4], dtype=INT)
+    frequencies = 1e4 ** -(torch.arange(6) / 6)
+    value, table = graph.input(x.shape), graph.op("rotations", [graph.input([5], INT)], frequencies.tolist())
+    graph.output(graph.op("rope", [value, table]))
+    turns = torch.exp(1j * positions[:, None, None] * frequencies.double())
+    turned = torch.view_as_real(torch.view_as_complex(x[..., :12].reshape(5, 3, 6, 2)) * turns)
+    assert_close(Instance(graph, device)(x, positions), torch.cat([turned.flatten(2), x[..., 12:]], -1))
+
+
+@pytest.mark.parametrize("seen", [0, 50])
+def test_attention_over_a_cache_filled_in_steps(graph, device, seen):
+    tokens = graph.symbol("tokens")
+    q, k, v = (graph.input([tokens, heads, 32]) for heads in (4, 2, 2))
+    slots, positions, starts = (graph.input([tokens], INT) for _ in range(3))
+    cache = graph.op("kv_write", [graph.add("kv_cache", *map(c.c_int64, (3, 2, 32))), k, v, slots])
+    graph.output(graph.op("attention", [q, cache, positions, starts, graph.input([2], INT)], [0.2, seen]))
+    instance, pages = Instance(graph, device, [100]), torch.tensor([2, 0], dtype=INT)
+
+    q, k, v = (torch.randn(110, heads, 32).half().float() for heads in (4, 2, 2))  # a cache may be F16
+    at = torch.arange(110, dtype=INT)
+    slots = pages[at // 64] * 64 + at % 64
+    steps = [slice(0, 100), slice(100, 101), slice(101, 110)]
+    got = [
+        instance(q[s], k[s], v[s], slots[s], at[s], at[s] * 0, pages, sizes=[s.stop - s.start]) for s in steps
+    ]
+    back = at[:, None] - at
+    assert_close(torch.cat(got), attend(q, k, v, scale=0.2, attn_mask=(back >= 0) & (back < (seen or 110))))
+
+
+def test_one_instance_takes_any_length(graph, device):
+    down, up = torch.randn(16, 8, 3), torch.randn(16, 4, 4)
+    x = graph.op("conv", [graph.input([graph.symbol("frames"), 8]), graph.weight(down)], [3, 2, 1, 1, 1, 1])
+    heads = graph.reshape(graph.op("pool.max", [x], [2, 2, 0, 0, 1]), [-1, 2, 8])
+    x = graph.op("full_attention", [heads] * 3, [0.01, 0])
+    x = graph.op("conv_transpose", [x, graph.weight(up)], [4, 2, 1, 1, 1, 1])
+    graph.output(x)
+    graph.output(graph.op("reduce.mean", [x], [0]))
+    instance = Instance(graph, device, [200])
+    for frames in [200, 3, 4, 5, 6, 77, 199]:
+        x = torch.randn(frames, 8)
+        heads = F.max_pool1d(F.conv1d(x.T, down, None, 2, 1), 2).T.reshape(-1, 2, 8)
+        expected = F.conv_transpose1d(attend(heads, heads, heads, scale=0.01).T, up, None, 2, 1).T
+        got, mean = instance(x, sizes=[frames])
+        assert_close(got, expected)
+        assert_close(mean, expected.mean(0, keepdim=True))
+    with pytest.raises(QuernError, match="frames is 201"):
+        instance(torch.randn(201, 8), sizes=[201])
