@@ -37,6 +37,10 @@ quern_layer(image USES base LIBRARIES PkgConfig::stb)
 quern_layer(vision USES runtime models image)
 quern_layer(backends/kit USES ir)
 
+# These only describe graphs and reports. Optimising them would double the layers' build time.
+file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp src/runtime/plan.cpp)
+set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
+
 include(cmake/plugins.cmake)
 include(cmake/library.cmake)
 if(QUERN_BUILD_TESTS)

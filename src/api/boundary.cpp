@@ -1,5 +1,7 @@
 #include "api/boundary.h"
 
+#include <quern/diagnose.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -30,6 +32,8 @@ QUERN_ENDS_WITH(quern_context_options, threads);
 QUERN_ENDS_WITH(quern_batch, logits_capacity);
 QUERN_ENDS_WITH(quern_generate_options, on_token);
 QUERN_ENDS_WITH(quern_generate_result, generation_seconds);
+QUERN_ENDS_WITH(quern_check_options, seed);
+QUERN_ENDS_WITH(quern_verify_options, threads);
 
 static_assert(static_cast<int>(Code::internal) == QUERN_INTERNAL_ERROR);
 

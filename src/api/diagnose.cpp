@@ -1,14 +1,55 @@
-#include <quern/diagnose.h>
+#include "api/diagnose.h"
 
 #include "api/boundary.h"
 #include "api/handles.h"
 #include "api/task.h"
 #include "base/json_string.h"
+#include "check/conformance.h"
+#include "check/verify.h"
 #include "runtime/plan.h"
 #include "runtime/profile.h"
 
 using namespace quern;
 using namespace quern::api;
+
+namespace {
+
+Target plain_target(const Registry& registry, std::string_view name) {
+  return {{registry.open_device(name)}};
+}
+
+// One for each device to check. A kernel that is switched off need be known to only one of them.
+std::vector<Target> targets_to_check(const Registry& registry, std::string names) {
+  for (const DeviceInfo& device : names.empty() ? registry.devices() : std::span<const DeviceInfo>()) {
+    if (device.name != reference_device) names += device.name + ",";
+  }
+  const Target all = registry.open(names);
+  std::vector<Target> targets;
+  for (const Device& device : all.devices) {
+    if (("," + names + ",").find("," + device.info().name + ",") != std::string::npos)
+      targets.push_back({{device}, all.depthwise});
+  }
+  if (targets.empty()) targets.push_back(all.alone());
+  return targets;
+}
+
+}  // namespace
+
+std::string quern::api::verify_workload(const Registry& registry, const Workload& workload,
+                                        const TensorSource& source, const quern_verify_options& given) {
+  const Target device = registry.open(or_empty(given.device));
+  std::string against(or_empty(given.against));
+  for (const DeviceInfo& known : registry.devices()) {
+    if (against.empty() && known.rank == QUERN_RANK_CPU && known.name != device.info().name)
+      against = known.name;
+  }
+  Target trusted = plain_target(registry, against.empty() ? reference_device : against);
+  if (trusted.info().name != reference_device)
+    trusted.devices.push_back(registry.open_device(reference_device));
+  VerifyOptions options = {.threads = given.threads};
+  if (given.case_file != nullptr) options.case_file = path_from_utf8(given.case_file);
+  return verify(workload, source, device, trusted, options, reporter_from(given.reporter));
+}
 
 quern_status quern_plan(const quern_runtime* runtime, const quern_source* source, const char* device,
                         const quern_context_options* context, char** json, quern_error** error) {
@@ -55,5 +96,42 @@ quern_status quern_profile_describe(const quern_profile* profile, char** json, q
 quern_status quern_profile_write_trace(const quern_profile* profile, const char* path, quern_error** error) {
   return guarded(error, [&] {
     required(profile, "profile")->profile->write_trace(path_from_utf8(required(path, "path")));
+  });
+}
+
+quern_status quern_check(const quern_runtime* runtime, const quern_check_options* options, char** json,
+                         quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(json, "json");
+    const auto given = read_struct(options, "options");
+    const Registry& registry = required(runtime, "runtime")->registry;
+    const Reporter reporter = reporter_from(given.reporter);
+    const std::vector<Target> targets = targets_to_check(registry, std::string(or_empty(given.devices)));
+    CheckOptions settings = {.op = std::string(or_empty(given.op)),
+                             .threads = given.threads,
+                             .seed = static_cast<uint32_t>(given.seed)};
+    if (given.case_file != nullptr) settings.case_file = path_from_utf8(given.case_file);
+    if (given.mode == QUERN_CHECK_RESULTS) {
+      result =
+          hand_over(check_results(targets, plain_target(registry, reference_device), settings, reporter));
+    } else if ((given.mode != QUERN_CHECK_SPEED && given.mode != QUERN_CHECK_LIST) || settings.case_file) {
+      fail(Code::invalid_argument,
+           "mode is {}: give a quern_check_mode, and for a case file QUERN_CHECK_RESULTS", given.mode);
+    } else {
+      result = hand_over(given.mode == QUERN_CHECK_SPEED ? check_speed(targets, settings, reporter)
+                                                         : list_kernels(targets));
+    }
+  });
+}
+
+quern_status quern_verify(const quern_runtime* runtime, const quern_source* source,
+                          const quern_verify_options* options, char** json, quern_error** error) {
+  return guarded(error, [&] {
+    auto& result = cleared(json, "json");
+    const auto given = read_struct(options, "options");
+    const TensorSource& tensors = *required(source, "source")->tensors();
+    const Workload workload =
+        workload_of(tensors, {given.context_tokens, given.batch_tokens}, reporter_from(given.reporter));
+    result = hand_over(verify_workload(required(runtime, "runtime")->registry, workload, tensors, given));
   });
 }

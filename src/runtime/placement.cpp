@@ -1,7 +1,6 @@
 #include "runtime/placement.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "base/error.h"
@@ -26,9 +25,10 @@ std::vector<Refusal> refusals_of(const Device& device, const ir::Graph& graph, D
   }
   for (const auto& [node, reason] : refusals) {
     if (form != DepthwiseForm::direct || graph[node].as<ir::DepthwiseConv>() == nullptr) continue;
-    fail(Code::unsupported,
-         "device {} cannot run {} directly: {}; allow the im2col form, or use another device",
-         device.info().name, describe(graph, node), reason);
+    throw Unplaceable(
+        fmt::format("device {} cannot run {} directly: {}; allow the im2col form, or use another device",
+                    device.info().name, describe(graph, node), reason),
+        reason);
   }
   return refusals;
 }
@@ -126,14 +126,16 @@ class Placer {
 
   size_t device_for(Id first, Id last) {
     std::string complaints;
+    std::string reason;
     for (size_t device = 0; device < target_.devices.size(); ++device) {
       Id id = first;
       while (id <= last && (!is_work_[id] || fitted(device).obstacles[id].empty())) ++id;
       if (id > last) return device;
+      if (device == 0) reason = fitted(0).obstacles[id];
       complaints += fmt::format("device {} cannot run {}: {}; ", target_.devices[device].info().name,
                                 describe(graph_, id), fitted(device).obstacles[id]);
     }
-    fail(Code::unsupported, "{}use another device", complaints);
+    throw Unplaceable(complaints + "use another device", reason);
   }
 
   void note_fallback(Id id, size_t device) {

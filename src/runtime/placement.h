@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "ir/rewrite.h"
 #include "runtime/target.h"
 
@@ -27,8 +28,19 @@ struct Placement {
   std::vector<Fallback> fallbacks;
 };
 
+class Unplaceable : public Error {
+ public:
+  Unplaceable(const std::string& message, const std::string& reason)
+      : Error(Code::unsupported, message), reason_(reason) {}
+  // The first device's own words, which name no node.
+  const char* reason() const { return reason_.what(); }
+
+ private:
+  std::runtime_error reason_;  // copying it cannot throw
+};
+
 // A composite that a device declines is expanded there, if the device can run all of the expansion. Nodes
-// that nothing needs are dropped. Fails with Code::unsupported if no device can run a node.
+// that nothing needs are dropped. Throws Unplaceable if no device can run a node.
 Placement place(const ir::Graph& graph, const Target& target);
 
 }  // namespace quern

@@ -67,6 +67,13 @@ void Profile::add_run(const ir::Graph& graph, const Part& part, quern_plugin_ins
   }
 }
 
+void Profile::clear() {
+  const std::scoped_lock lock(mutex_);
+  summary_ = {};
+  totals_by_device_.clear();
+  events_.clear();
+}
+
 Profile::Summary Profile::summary() const {
   const std::scoped_lock lock(mutex_);
   Summary sorted = summary_;

@@ -36,6 +36,7 @@ class Profile {
   // Call when a part's run, begun at `start`, has just ended.
   void add_run(const ir::Graph& graph, const Part& part, quern_plugin_instance* instance,
                Clock::time_point start);
+  void clear();
   Summary summary() const;
   // In the Trace Event format, which Perfetto opens.
   void write_trace(const Path& path) const;

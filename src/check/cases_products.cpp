@@ -1,0 +1,262 @@
+// Ops that read a weight in its format.
+#include "base/numbers.h"
+#include "check/suite.h"
+
+namespace quern {
+namespace {
+
+using ir::Value;
+using Values = Recipe::Values;
+
+Value product(CaseBuilder& c, const Format& format, int64_t tokens, int64_t rows, int64_t columns,
+              float size = 1) {
+  const Value x = c.input({tokens, columns}, size);
+  c.operations += 2.0 * static_cast<double>(tokens * rows * columns);
+  return matmul(x, c.weight(format, {rows, columns}));
+}
+
+void add_sizes(Suite& suite, const Format* format) {
+  const auto add = [&](int64_t tokens, int64_t rows, int64_t least_columns) {
+    const int64_t columns = round_up(least_columns, format->block_values);
+    suite.add(
+        fmt::format("{} x {}, {} tokens", rows, columns, tokens),
+        [=](CaseBuilder& c) { return Values{product(c, *format, tokens, rows, columns)}; }, format);
+  };
+  for (const int64_t rows : {62, 64}) {
+    for (const int64_t tokens : {1, 4, 33}) add(tokens, rows, 256);
+  }
+  add(2, 1, 1);
+  add(0, 8, 32);
+  add(1, 35, 1100);
+  add(15, 35, 545);
+  add(25, 9, 33);
+  suite.add_large(
+      "170 rows, 271 tokens",
+      [=](CaseBuilder& c) {
+        return Values{product(c, *format, 271, 170, round_up(32, format->block_values))};
+      },
+      format);
+}
+
+void add_hard_numbers(Suite& suite, const Format* format) {
+  suite.add_large(
+      "activations near 1e5",
+      [=](CaseBuilder& c) {
+        Values outputs;
+        for (const int64_t tokens : {1, 63, 64})
+          outputs.push_back(product(c, *format, tokens, 33, 256, 1.4e5F));
+        return outputs;
+      },
+      format);
+  // These make 16-bit sums of codes as large as they can be, and a block's sum of activations far more than
+  // 65,504.
+  suite.add(
+      "extreme codes, and blocks that sum past F16",
+      [=](CaseBuilder& c) {
+        Values outputs;
+        for (const uint8_t fill : {0x00, 0x7F, 0x80, 0xFF}) {
+          const Value weight = c.weight(*format, {32, 256}, fill);
+          for (const int64_t tokens : {1, 2}) {
+            std::vector<float> values(256, 127 * 256);
+            values.resize(tokens * 256, -127 * 256);
+            outputs.push_back(matmul(c.input({tokens, 256}, values), weight));
+          }
+        }
+        return outputs;
+      },
+      format);
+  suite.add(
+      "activations that must be rounded",
+      [=](CaseBuilder& c) {
+        c.data = Data::inexact;
+        const Value weight = c.weight(*format, {70, 256});
+        return Values{matmul(c.input({1, 256}, c.random.floats(256)), weight),
+                      matmul(c.input({9, 256}, c.random.floats(9 * 256)), weight)};
+      },
+      format);
+}
+
+void add_views(Suite& suite, const Format* format) {
+  suite.add(
+      "rows 2 to 33 of a weight, and every third",
+      [=](CaseBuilder& c) {
+        c.in_pairs = true;
+        const Value x = c.input({5, 256});
+        const Value weight = c.weight(*format, {70, 256});
+        const Value whole = matmul(x, weight);
+        return Values{matmul(x, slice(weight, 2, 32, 0)), slice(whole, 2, 32),
+                      matmul(x, slice(weight, 1, 0, 0, 3)), slice(whole, 1, 0, 1, 3)};
+      },
+      format);
+  suite.add(
+      "a weight's columns, in two halves",
+      [=](CaseBuilder& c) {
+        c.in_pairs = true;
+        const Value x = c.input({3, 512});
+        const Value weight = c.weight(*format, {40, 512});
+        const auto half = [&](int64_t first) {
+          return matmul(slice(x, first, 256), slice(weight, first, 256));
+        };
+        return Values{half(0) + half(256), matmul(x, weight)};
+      },
+      format);
+  suite.add(
+      "every other row of the input, and three axes",
+      [=](CaseBuilder& c) {
+        const Value weight = c.weight(*format, {62, 256});
+        const Value x = c.input({3, 5, 256});
+        return Values{matmul(slice(c.input({9, 256}), 0, 0, 0, 2), weight), matmul(x, weight),
+                      matmul(transpose(c.fixed_input({2, 3, 256}), {1, 0, 2}), weight)};
+      },
+      format);
+}
+
+void add_fusions(Suite& suite, const Format* format) {
+  for (const int64_t tokens : {1, 13}) {
+    suite.add(
+        fmt::format("each epilogue, {} tokens", tokens),
+        [=](CaseBuilder& c) {
+          const int64_t columns = round_up(32, format->block_values);
+          const Value x = c.input({tokens, columns});
+          const Value weight = c.weight(*format, {38, columns});
+          Values outputs = with_each_epilogue(c, [&] { return matmul(x, weight); });
+          const Value residual = c.input({tokens, 38});
+          const Value read_twice = matmul(x, weight);
+          for (const Format* other : {format, format->quantised() ? &format::f16 : &format::q8_0}) {
+            const Value up = c.weight(*other, {38, columns});
+            outputs.push_back(silu(matmul(x, weight)) * matmul(x, up));
+            outputs.push_back(residual + matmul(x, up) * gelu_tanh(matmul(x, weight) + c.input({38})));
+          }
+          outputs.push_back(silu(read_twice) * read_twice);
+          return outputs;
+        },
+        format);
+  }
+  if (!format->quantised()) return;
+  suite.add(
+      "after a norm and after a product",
+      [=](CaseBuilder& c) {
+        c.data = Data::inexact;
+        Values outputs;
+        const Value first = c.weight(format::f32, {256, 8});
+        const Value second = c.weight(*format, {70, 256});
+        for (const int64_t tokens : {1, 7}) {
+          outputs.push_back(
+              matmul(c.builder.add(ir::RmsNorm{1e-5F}, {c.input({tokens, 256}), c.input({256})}), second));
+          outputs.push_back(matmul(silu(matmul(c.input({tokens, 8}), first)), second));
+        }
+        return outputs;
+      },
+      format);
+}
+
+}  // namespace
+
+Values with_each_epilogue(CaseBuilder& c, const std::function<Value()>& make) {
+  const ir::Type type = make().type();
+  const Value bias = c.input({type.columns()});
+  const Value residual = c.input(type.shape);
+  Values outputs;
+  for (int parts = 1; parts < 16; ++parts) {
+    Value y = make();
+    if ((parts & 1) != 0) y = y + bias;
+    if ((parts & 2) != 0)
+      y = apply(ir::Unary{parts < 8 ? ir::Unary::Function::hard_swish : ir::Unary::Function::gelu}, y);
+    if ((parts & 4) != 0) y = parts % 3 == 0 ? residual + y : y + residual;
+    if ((parts & 8) != 0) y = relu(y);
+    outputs.push_back(y);
+  }
+  return outputs;
+}
+
+void add_cases(Suite& suite, const ir::Weight& /*op*/) {
+  for (const Format* format : format::all) {
+    suite.add(
+        "decoded on load",
+        [=](CaseBuilder& c) {
+          const Value weight = c.floats({3, 256}, *format);
+          return Values{weight, c.input({2, 3, 256}) * weight};
+        },
+        format);
+  }
+  suite.add("transposed on load", [](CaseBuilder& c) {
+    c.in_pairs = true;
+    const Value weight = c.weight(format::f16, {7, 3, 5});
+    const Value rows = c.indices({6, 0, 3});
+    const Value turned =
+        transpose(reshape(gather(reshape(weight, {7, 15}), rows), {c.symbol(3), 3, 5}), {0, 2, 1});
+    return Values{gather(reshape(transpose(weight, {0, 2, 1}), {7, 15}), rows),
+                  reshape(turned, {c.symbol(3), 15})};
+  });
+}
+
+void add_cases(Suite& suite, const ir::Matmul& /*op*/) {
+  for (const Format* format : format::all) {
+    add_sizes(suite, format);
+    add_hard_numbers(suite, format);
+    add_views(suite, format);
+    add_fusions(suite, format);
+    for (const int64_t tokens : {1, 256}) {
+      suite.add_timed(fmt::format("{} 2048 x 4096, {} tokens", format->name, tokens),
+                      [=](CaseBuilder& c) { return Values{product(c, *format, tokens, 2048, 4096)}; });
+    }
+  }
+}
+
+void add_cases(Suite& suite, const ir::ExpertMatmul& /*op*/) {
+  for (const Format* format : format::all) {
+    suite.add(
+        "with a token routed to one expert twice",
+        [=](CaseBuilder& c) {
+          const Value experts = c.weight(*format, {4, 35, 256});
+          const Value picks = c.indices({3, 3, 0, 2, 2, 0}, 2);
+          return Values{apply(ir::ExpertMatmul{}, c.input({3, 1, 256}), experts, picks),
+                        apply(ir::ExpertMatmul{}, c.input({3, 2, 256}), experts, picks)};
+        },
+        format);
+    suite.add_timed(fmt::format("{} 2 of 8 x 512 x 2048, 1 token", format->name), [=](CaseBuilder& c) {
+      c.operations = 2.0 * 2 * 512 * 2048;
+      return Values{
+          c.builder.add(ir::ExpertMatmul{},
+                        {c.input({1, 1, 2048}), c.weight(*format, {8, 512, 2048}), c.indices({5, 2}, 2)})};
+    });
+  }
+  suite.add("routed by top-k, 70 tokens", [](CaseBuilder& c) {
+    return Values{c.builder.add(
+        ir::ExpertMatmul{},
+        {c.input({70, 1, 64}), c.weight(format::q4_0, {5, 64, 64}), top_k(c.input({70, 5}), 2)})};
+  });
+}
+
+void add_cases(Suite& suite, const ir::Gather& /*op*/) {
+  for (const Format* format : format::all) {
+    suite.add(
+        "alone, and from a weight that is also multiplied",
+        [=](CaseBuilder& c) {
+          const Value rows = c.indices({36, 0, 31, 32, 7, 7, 17});
+          const Value tied = c.weight(*format, {37, 256});
+          return Values{gather(c.weight(*format, {37, 256}), rows), gather(tied, rows),
+                        matmul(c.input({2, 256}), tied)};
+        },
+        format);
+  }
+  const auto rows = [](CaseBuilder& c, int64_t count, int64_t limit) {
+    std::vector<int32_t> picks(count);
+    for (int32_t& pick : picks) pick = static_cast<int32_t>(c.random.below(limit));
+    return c.indices(picks);
+  };
+  suite.add("66,000 rows, of 70,000", [=](CaseBuilder& c) {
+    const Value picks = rows(c, 66000, 70000);
+    return Values{gather(c.input({70000, 3}), picks), gather(c.weight(format::f16, {70000, 2}), picks)};
+  });
+  suite.add("a matrix of indices", [](CaseBuilder& c) {
+    const Value table = c.input({5, 33});
+    return Values{gather(table, c.indices({4, 0, 0, 1, 2, 4}, 3))};
+  });
+  suite.add_timed("512 rows of Q4_K x 4096", [=](CaseBuilder& c) {
+    const Value table = c.weight(format::q4_k, {512, 4096});
+    return Values{gather(table, rows(c, 512, 512))};
+  });
+}
+
+}  // namespace quern

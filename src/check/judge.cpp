@@ -1,0 +1,127 @@
+#include "check/judge.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "runtime/profile.h"
+
+namespace quern {
+namespace {
+
+struct Attempt {
+  std::string label;
+  int threads;
+  bool guarded;
+};
+
+class Judge {
+ public:
+  Judge(const Case& test, const std::vector<Outputs>& expected) : test_(test), expected_(expected) {}
+
+  // False if it failed.
+  bool attempt(Target target, const Attempt& how) {
+    target.profile = std::make_shared<Profile>();
+    std::set<std::string> kernels;
+    std::string problem;
+    try {
+      const auto program = load_program(target, test_.graph, test_.weights, 1, {});
+      if (first_.empty()) result.expanded = !program->fallbacks().empty();
+      Runner runner(program, test_.runs, how.threads, how.guarded, how.guarded ? 0 : 3);
+      std::vector<Outputs> actual;
+      for (int round = how.guarded ? 1 : 0; round < 2; ++round) {  // the second finds dirty memory
+        actual.clear();
+        for (const RunData& run : test_.runs) actual.push_back(runner.run(run));
+      }
+      for (const Profile::Total& total : target.profile->summary().totals) kernels.insert(total.kernel);
+      problem = problem_in(actual, rounds_of(target.devices[0], kernels));
+    } catch (const Error& error) {
+      problem = error.what();
+    }
+    result.kernels.insert(kernels.begin(), kernels.end());
+    if (problem.empty()) return true;
+    result.outcome = Judgement::Outcome::failed;
+    result.reason = problem + how.label;
+    if (!kernels.empty()) result.reason += fmt::format("; it ran {}", fmt::join(kernels, ", "));
+    return false;
+  }
+
+  Judgement result;
+
+ private:
+  std::string problem_in(const std::vector<Outputs>& actual, uint32_t rounds) {
+    if (first_.empty()) {
+      first_ = actual;
+      first_rounds_ = rounds;
+    }
+    for (size_t run = 0; run < actual.size(); ++run) {
+      for (size_t output = 0; output < actual[run].size(); ++output) {
+        const ir::Id id = test_.graph.outputs()[output];
+        const auto against = [&](const Array& other, uint32_t both_round, const char* what) -> std::string {
+          const Difference difference = compare(actual[run][output], other, test_.graph[id].type);
+          const double tolerance = tolerance_for(both_round, test_.data);
+          result.error = std::max(result.error, difference.error);
+          if (difference.error <= tolerance) return "";
+          return fmt::format("{} has{} {}", describe(test_.graph, id), what,
+                             describe(difference, tolerance, test_.graph[id].type));
+        };
+        std::string problem = against(expected_[run][output], rounds, "");
+        if (problem.empty() && test_.in_pairs)
+          problem = against(actual[run][output ^ 1], rounds, ", against its twin,");
+        if (problem.empty() && test_.data == Data::exact) {
+          problem =
+              against(first_[run][output], rounds | first_rounds_, ", against the device's first answer,");
+        }
+        if (!problem.empty()) return problem;
+      }
+    }
+    return "";
+  }
+
+  const Case& test_;
+  const std::vector<Outputs>& expected_;
+  std::vector<Outputs> first_;
+  uint32_t first_rounds_ = 0;
+};
+
+// Why the target cannot run the graph; empty if it can.
+std::string obstacle(const ir::Graph& graph, const Target& target) {
+  try {
+    place(graph, target);
+    return "";
+  } catch (const Unplaceable& error) {
+    return error.reason();
+  }
+}
+
+}  // namespace
+
+std::vector<Outputs> run_case(const Case& test, const Target& target, int threads) {
+  Runner runner(load_program(target, test.graph, test.weights, 1, {}), test.runs, threads);
+  std::vector<Outputs> outputs;
+  outputs.reserve(test.runs.size());
+  for (const RunData& run : test.runs) outputs.push_back(runner.run(run));
+  return outputs;
+}
+
+Judgement judge(const Case& test, const Target& target,
+                const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough) {
+  const Target alone = target.alone();
+  if (std::string reason = obstacle(test.graph, alone); !reason.empty())
+    return {Judgement::Outcome::skipped, std::move(reason)};
+  Judge judge(test, expected());
+  if (!judge.attempt(alone, {"", threads, true}) ||
+      !judge.attempt(alone, {", in a second run with one thread", 1, false}) || !thorough) {
+    return judge.result;
+  }
+  for (const std::string& kernel : std::set(judge.result.kernels)) {
+    Target without = alone;
+    without.devices[0].switch_off(kernel);
+    if (obstacle(test.graph, without).empty() &&
+        !judge.attempt(without, {", with " + kernel + " off", threads, true}))
+      break;
+  }
+  return judge.result;
+}
+
+}  // namespace quern

@@ -1,0 +1,144 @@
+#include "check/verify.h"
+
+#include <nlohmann/json.hpp>
+
+#include "check/case_file.h"
+#include "check/divergence.h"
+#include "check/judge.h"
+#include "runtime/profile.h"
+
+namespace quern {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::vector<int64_t> shape_at(const ir::Type& type, ir::Sizes sizes) {
+  std::vector<int64_t> shape;
+  for (const ir::Dim& dim : type.shape) shape.push_back(dim.at(sizes));
+  return shape;
+}
+
+// Those that the case's last run uses, longest first, and then its fusions and layouts.
+std::vector<std::string> kernels_of(const Case& test, Target target, int threads) {
+  target.profile = std::make_shared<Profile>();
+  Runner runner(load_program(target, test.graph, test.weights, 1, {}), test.runs, threads);
+  for (const RunData& run : test.runs) {
+    target.profile->clear();
+    runner.run(run);
+  }
+  std::vector<Profile::Total> totals = target.profile->summary().totals;
+  std::ranges::stable_sort(totals, {}, &Profile::Total::role);
+  std::vector<std::string> names;
+  for (const Profile::Total& total : totals) {
+    names.push_back(total.device == target.info().name ? total.kernel : total.kernel + " on " + total.device);
+  }
+  return names;
+}
+
+bool fails(const Case& test, const Target& device, const Target& trusted, int threads, double tolerance) {
+  const Outputs expected = run_case(test, trusted, threads).back();
+  const ir::Type& type = test.graph[test.graph.outputs()[0]].type;
+  return compare(run_case(test, device, threads).back()[0], expected[0], type).error > tolerance;
+}
+
+// Numbers from a seed take no room, and keep the user's model private. They serve if the fault survives them.
+Json write_smallest(const Divergence& found, const Target& device, const Target& trusted,
+                    const std::string& note, const Path& path, int threads) {
+  Seeded chosen;
+  bool reproduces = false;
+  for (const Seeded seeded : {Seeded{true, true}, {true, false}, {false, true}, {false, false}}) {
+    chosen = seeded;
+    reproduces = fails(with_seeded_data(found.test, seeded), device, trusted, threads, found.tolerance);
+    if (reproduces) break;
+  }
+  write_case(found.test, chosen, note, path);
+  return {{"path", to_utf8(path)},
+          {"bytes", file_size(path)},
+          {"reproduces", reproduces},
+          {"holds_weights", !chosen.weights && !found.test.weights.infos.empty()},
+          {"holds_activations", !chosen.inputs}};
+}
+
+Json divergence_json(const ir::Graph& graph, ir::Id node, const RunData& run, const Difference& difference,
+                     double tolerance) {
+  return {{"node", describe(graph, node)},
+          {"op", full_name_of(graph[node].op)},
+          {"run", run.label},
+          {"shape", shape_at(graph[node].type, run.sizes)},
+          {"error", std::min(difference.error, 1e308)},
+          {"tolerance", tolerance},
+          {"summary", describe(difference, tolerance, graph[node].type)}};
+}
+
+Json step_json(const Divergence& found, const Workload& workload, const Target& device, int threads) {
+  const RunData& run = workload.runs[found.run];
+  Json json = divergence_json(workload.graph, found.node, run, found.difference, found.tolerance);
+  json["kernels"] = kernels_of(found.test, device, threads);
+  const ir::Graph& step = found.test.graph;
+  for (ir::Id id = 0; id < step.size(); ++id) {
+    const auto* weight = step[id].as<ir::Weight>();
+    const auto* input = step[id].as<ir::Input>();
+    if (weight != nullptr || input != nullptr) {
+      json["operands"].push_back({{"name", weight != nullptr ? weight->label : input->label},
+                                  {"type", weight != nullptr                 ? weight->format->name
+                                           : input->kind == ir::Kind::floats ? "floats"
+                                                                             : "indices"},
+                                  {"shape", shape_at(step[id].type, run.sizes)}});
+    } else if (!step[id].operands.empty()) {
+      json["ops"].push_back(full_name_of(step[id].op));
+    }
+  }
+  return json;
+}
+
+// Giving out every value changes where values lie, and when. This finds what goes wrong only in the real
+// plan.
+Json whole_run_json(const std::shared_ptr<Program>& program, const Workload& workload,
+                    const TensorSource& source, const Trace& steps, int threads, const Reporter& reporter) {
+  program->load_weights(source, threads, reporter);
+  Runner runner(program, workload.runs, threads);
+  const double tolerance = tolerance_for(steps.rounds, Data::real);
+  for (size_t run = 0; run < workload.runs.size(); ++run) {
+    reporter.progress("running the whole model", run, workload.runs.size());
+    const Outputs actual = runner.run(workload.runs[run]);
+    for (size_t index = 0; index < actual.size(); ++index) {
+      const ir::Id node = workload.graph.outputs()[index];
+      const Difference difference =
+          compare(actual[index], steps.outputs[run][index], workload.graph[node].type);
+      if (difference.error > tolerance)
+        return divergence_json(workload.graph, node, workload.runs[run], difference, tolerance);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string verify(const Workload& workload, const TensorSource& source, const Target& device,
+                   const Target& trusted, const VerifyOptions& options, const Reporter& reporter) {
+  const auto program = std::make_shared<Program>(device, workload.graph, reporter);
+  const Trace steps = trace(*program, workload.runs, source, trusted, options.threads, reporter);
+  Json divergence;
+  if (steps.divergence) {
+    divergence = step_json(*steps.divergence, workload, device, options.threads);
+    const std::string note = fmt::format(
+        "On {} ({}, {}), {} had {}", device.info().name, device.info().description, device.info().variant,
+        divergence["node"].get<std::string>(), divergence["summary"].get<std::string>());
+    if (options.case_file) {
+      divergence["case"] =
+          write_smallest(*steps.divergence, device, trusted, note, *options.case_file, options.threads);
+    }
+  } else {
+    divergence = whole_run_json(program, workload, source, steps, options.threads, reporter);
+  }
+  std::vector<std::string> labels;
+  labels.reserve(workload.runs.size());
+  for (const RunData& run : workload.runs) labels.push_back(run.label);
+  const Json result = {{"passed", divergence.is_null()}, {"device", device.info().name},
+                       {"against", trusted.info().name}, {"runs", labels},
+                       {"values", steps.values},         {"largest_error", steps.largest_error},
+                       {"divergence", divergence}};
+  return result.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace quern
