@@ -9,10 +9,14 @@ quern_module(quern-needy ${test_plugins} tests/runtime/odd_plugin.cpp)
 target_link_libraries(quern-needy PRIVATE -Wl,--no-as-needed quern-absent)
 set_target_properties(quern-needy PROPERTIES SKIP_BUILD_RPATH ON)
 
-quern_tests(backends quern_runtime quern_kit)
+quern_module(quern-wrong ${test_plugins}/wrong tests/check/wrong_plugin.cpp)
+add_dependencies(check_test quern-wrong)
+
+quern_tests(backends quern_kit)
 target_sources(backends_test PRIVATE src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
 add_dependencies(runtime_test quern-other-abi quern-needy)
-foreach(test backends_test runtime_test engine_test)
+foreach(test backends_test runtime_test engine_test check_test)
+  target_link_libraries(${test} PRIVATE quern_check)
   add_dependencies(${test} quern_plugins)
   target_compile_definitions(${test} PRIVATE QUERN_PLUGINS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern"
                              QUERN_TEST_PLUGINS="${test_plugins}")

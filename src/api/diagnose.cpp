@@ -1,4 +1,4 @@
-#include "api/diagnose.h"
+#include <quern/diagnose.h>
 
 #include "api/boundary.h"
 #include "api/handles.h"
@@ -33,10 +33,8 @@ std::vector<Target> targets_to_check(const Registry& registry, std::string names
   return targets;
 }
 
-}  // namespace
-
-std::string quern::api::verify_workload(const Registry& registry, const Workload& workload,
-                                        const TensorSource& source, const quern_verify_options& given) {
+std::string verify_workload(const Registry& registry, const Workload& workload, const TensorSource& source,
+                            const quern_verify_options& given) {
   const Target device = registry.open(or_empty(given.device));
   std::string against(or_empty(given.against));
   for (const DeviceInfo& known : registry.devices()) {
@@ -50,6 +48,8 @@ std::string quern::api::verify_workload(const Registry& registry, const Workload
   if (given.case_file != nullptr) options.case_file = path_from_utf8(given.case_file);
   return verify(workload, source, device, trusted, options, reporter_from(given.reporter));
 }
+
+}  // namespace
 
 quern_status quern_plan(const quern_runtime* runtime, const quern_source* source, const char* device,
                         const quern_context_options* context, char** json, quern_error** error) {

@@ -151,9 +151,8 @@ std::string check_results(std::span<const Target> targets, const Target& referen
       return known ? *known : known.emplace(run_case(test, reference, options.threads));
     };
     for (size_t device = 0; device < targets.size(); ++device) {
-      reports[device].add(
-          recipe.op, recipe.name, recipe.format,
-          judge(test, targets[device], expected, threads, recipe.use == Recipe::Use::thorough));
+      reports[device].add(recipe.op, recipe.name, recipe.format,
+                          judge(test, target, expected, threads, recipe.use == Recipe::Use::thorough));
     }
   };
   if (options.case_file) {

@@ -33,7 +33,9 @@ class Judge {
         actual.clear();
         for (const RunData& run : test_.runs) actual.push_back(runner.run(run));
       }
-      for (const Profile::Total& total : target.profile->summary().totals) kernels.insert(total.kernel);
+      for (const Profile::Total& total : target.profile->summary().totals) {
+        if (total.device == target.info().name) kernels.insert(total.kernel);
+      }
       problem = problem_in(actual, rounds_of(target.devices[0], kernels));
     } catch (const Error& error) {
       problem = error.what();
@@ -84,10 +86,13 @@ class Judge {
   uint32_t first_rounds_ = 0;
 };
 
-// Why the target cannot run the graph; empty if it can.
+// Why the target's first device cannot make the outputs; empty if it can.
 std::string obstacle(const ir::Graph& graph, const Target& target) {
   try {
-    place(graph, target);
+    for (const Fallback& fallback : place(graph, target).fallbacks) {
+      if (fallback.device > 0 && std::ranges::count(graph.outputs(), fallback.node) > 0)
+        return fallback.reason;
+    }
     return "";
   } catch (const Unplaceable& error) {
     return error.reason();
@@ -106,16 +111,15 @@ std::vector<Outputs> run_case(const Case& test, const Target& target, int thread
 
 Judgement judge(const Case& test, const Target& target,
                 const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough) {
-  const Target alone = target.alone();
-  if (std::string reason = obstacle(test.graph, alone); !reason.empty())
+  if (std::string reason = obstacle(test.graph, target); !reason.empty())
     return {Judgement::Outcome::skipped, std::move(reason)};
   Judge judge(test, expected());
-  if (!judge.attempt(alone, {"", threads, true}) ||
-      !judge.attempt(alone, {", in a second run with one thread", 1, false}) || !thorough) {
+  if (!judge.attempt(target, {"", threads, true}) ||
+      !judge.attempt(target, {", in a second run with one thread", 1, false}) || !thorough) {
     return judge.result;
   }
   for (const std::string& kernel : std::set(judge.result.kernels)) {
-    Target without = alone;
+    Target without = target;
     without.devices[0].switch_off(kernel);
     if (obstacle(test.graph, without).empty() &&
         !judge.attempt(without, {", with " + kernel + " off", threads, true}))

@@ -20,7 +20,7 @@ std::vector<Outputs> run_case(const Case& test, const Target& target, int thread
 
 // Runs the case guarded; then twice over in a larger instance with one thread; then, if `thorough`, with each
 // row of the kernel table that ran switched off in turn, so that the next best runs too. A device that cannot
-// run the case by itself skips it. `expected` is called at most once.
+// make the outputs skips the case. `expected` is called at most once.
 Judgement judge(const Case& test, const Target& target,
                 const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough);
 

@@ -14,11 +14,11 @@ std::vector<Group> fuse(const ir::Graph& graph, std::string_view without = "") {
 }
 
 TEST(Fusion, AGatedLayerIsTwoProducts) {
-  Case test;
+  Sample test;
   const ir::Value x = test.input({3, 32});
-  const ir::Value gate = test.weight(format::q4_0, 64, 32);
-  const ir::Value up = test.weight(format::q4_0, 64, 32);
-  const ir::Value down = test.weight(format::q4_0, 32, 64);
+  const ir::Value gate = test.weight(format::q4_0, {64, 32});
+  const ir::Value up = test.weight(format::q4_0, {64, 32});
+  const ir::Value down = test.weight(format::q4_0, {32, 64});
   const ir::Value hidden = silu(matmul(x, gate)) * matmul(x, up);
   const std::vector<Group> groups = fuse(test.builder.finish({x + matmul(hidden, down)}));
 
@@ -31,9 +31,9 @@ TEST(Fusion, AGatedLayerIsTwoProducts) {
 }
 
 TEST(Fusion, AValueThatOthersNeedIsKept) {
-  Case test;
+  Sample test;
   const ir::Value x = test.input({3, 32});
-  const ir::Value product = matmul(x, test.weight(format::f16, 8, 32));
+  const ir::Value product = matmul(x, test.weight(format::f16, {8, 32}));
   const std::vector<Group> groups = fuse(test.builder.finish({silu(product), product}));
   ASSERT_EQ(groups.size(), 4);
   EXPECT_EQ(groups[3].head, groups[3].result);

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "quant/codec.h"
 #include "support/graph_runner.h"
 
 namespace quern {

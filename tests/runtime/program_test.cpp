@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "support/graph_runner.h"
 
 namespace quern {
@@ -6,18 +8,18 @@ namespace {
 using testing::HasSubstr;
 
 TEST(Program, ADeclinedCompositeIsExpandedOnTheSameDevice) {
-  Case test;
+  Sample test;
   test.outputs = {softmax(test.input({1, 2}, {0.0F, std::log(3.0F)}))};
   const auto cpu = open_device("cpu");
   ASSERT_EQ(cpu.devices[0].check(test.builder.finish(test.outputs)).size(), 1);
   EXPECT_TRUE(cpu.devices[0].check(test.compile(cpu)->parts()[0].graph()).empty());
-  EXPECT_THAT(test.run(cpu)[0], testing::Pointwise(testing::FloatNear(1e-6F), {0.25F, 0.75F}));
+  EXPECT_THAT(test.run(cpu), testing::Pointwise(testing::FloatNear(1e-6F), {0.25F, 0.75F}));
 }
 
 TEST(Program, HasNoInstancesUntilItsWeightsAreLoaded) {
-  Case test;
+  Sample test;
   const ir::Value x = test.input({1, 32});
-  test.outputs = {matmul(x, test.weight(format::f16, 4, 32))};
+  test.outputs = {matmul(x, test.weight(format::f16, {4, 32}))};
   const auto program =
       std::make_shared<Program>(open_device("cpu"), test.builder.finish(test.outputs), Reporter());
   const Reporter cancel = {.on_progress = [](std::string_view, uint64_t, uint64_t) { return false; }};
@@ -28,9 +30,9 @@ TEST(Program, HasNoInstancesUntilItsWeightsAreLoaded) {
 }
 
 TEST(Program, PackingDoesNotWiden) {
-  Case test;
+  Sample test;
   const ir::Value x = test.input({1, 256});
-  test.outputs = {matmul(x, test.weight(format::q6_k, 64, 256))};
+  test.outputs = {matmul(x, test.weight(format::q6_k, {64, 256}))};
   const std::vector<int64_t> bounds = {1};
   const auto packed = test.compile(open_device("cpu"));
   EXPECT_STREQ(packed->parts()[0].weight_info(0).layout, "panels");
@@ -57,8 +59,8 @@ TEST(Program, WeightsLargerThanMemoryStayInTheirFileWithAWarning) {
 TEST(Program, BadIndicesAndSizesAreRefusedBeforeAnyKernelRuns) {
   for (const char* name : {"cpu", "reference"}) {
     for (const int32_t row : {-1, 4}) {
-      Case test;
-      const ir::Value table = test.weight(format::f32, 4, 8);
+      Sample test;
+      const ir::Value table = test.weight(format::f32, {4, 8});
       test.outputs = {gather(table, test.indices({0, row}))};
       EXPECT_THAT(failure_of(Code::invalid_argument, [&] { test.run(open_device(name)); }),
                   HasSubstr(fmt::format("index {} is not below 4", row)));
@@ -71,9 +73,16 @@ TEST(Program, BadIndicesAndSizesAreRefusedBeforeAnyKernelRuns) {
   }
 }
 
+TEST(Program, AnInputTooShortForItsWindowIsRefused) {
+  Sample test;
+  test.outputs = {apply(ir::Windows{{{5}}}, test.input({2, 3}))};
+  EXPECT_THAT(failure_of(Code::invalid_argument, [&] { test.run(open_device("cpu")); }),
+              HasSubstr("is 2, too few for"));
+}
+
 TEST(Program, APageOutsideTheCacheIsRefused) {
   const auto attempt = [](int32_t slot, int32_t position, int32_t page) {
-    Case test;
+    Sample test;
     const ir::Value x = test.input({1, 1, 4});
     const ir::Value cache =
         apply(ir::KvWrite{}, test.builder.add(ir::KvCache{{2, 1, 4}}), x, x, test.indices({slot}));

@@ -51,7 +51,7 @@ TEST_F(PluginFolder, BrokenPluginsAreExplainedAndTheRestWork) {
   folder.write("quern-text.so", std::string(200, 'x'));
   folder.write("quern-cpu-quantum.so", "");
   const Registry found = registry();
-  EXPECT_THAT(reason_for(found, "quern-other-abi.so"), HasSubstr("ABI version 42 and this quern needs 1"));
+  EXPECT_THAT(reason_for(found, "quern-other-abi.so"), HasSubstr("ABI version 43 and this quern needs 2"));
   EXPECT_THAT(reason_for(found, "quern-needy.so"), HasSubstr("libquern-absent.so"));
   EXPECT_THAT(reason_for(found, "quern-text.so"), HasSubstr("invalid ELF header"));
   EXPECT_THAT(reason_for(found, "quern-cpu-quantum.so"), HasSubstr("does not know"));
