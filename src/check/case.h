@@ -40,7 +40,7 @@ struct Case {
   // Neighbouring outputs, in pairs, are two ways to the same numbers. This checks the host's own work too,
   // which the reference shares.
   bool in_pairs = false;
-  double operations = 0;  // of the last run, for timing; by default one for each element read
+  double operations = 0;  // of the last run, for timing; by default one for each element
 };
 
 // Makes a case of one run.

@@ -11,12 +11,15 @@ using ir::Value;
 using Values = Recipe::Values;
 
 // make(builder, x) for a few rows of each length, and a timed case.
-void add_for_row_lengths(Suite& suite, const std::function<Value(CaseBuilder&, Value)>& make) {
+void add_for_row_lengths(Suite& suite, const std::function<Value(CaseBuilder&, Value)>& make,
+                         float centre = 0) {
   for (const int64_t length : row_lengths) {
-    const auto build = [=](CaseBuilder& c) {
-      return Values{make(c, c.input({length > 5000 ? 2 : 3, length}, 8))};
-    };
-    suite.add(fmt::format("rows of {}", length), build);
+    suite.add(fmt::format("rows of {}", length), [=](CaseBuilder& c) {
+      const int64_t rows = length > 5000 ? 2 : 3;
+      std::vector<float> values = c.random.exact_floats(rows * length, 8);
+      for (float& value : values) value += centre;
+      return Values{make(c, c.input({rows, length}, values))};
+    });
   }
   suite.add("no rows", [=](CaseBuilder& c) { return Values{make(c, c.input({0, 40}))}; });
   suite.add_timed("512 x 4096", [=](CaseBuilder& c) { return Values{make(c, c.input({512, 4096}))}; });
@@ -91,7 +94,7 @@ void add_cases(Suite& suite, const ir::Binary& op) {
 void add_cases(Suite& suite, const ir::Reduce& op) {
   const auto along = [=](Value x, int64_t axis) { return apply(ir::Reduce{op.function, axis}, x); };
   // Around 2, since a sum that cancels has no digits to judge.
-  add_for_row_lengths(suite, [=](CaseBuilder&, Value x) { return along(x + 2.0F, 1); });
+  add_for_row_lengths(suite, [=](CaseBuilder&, Value x) { return along(x, 1); }, 2);
   suite.add("each axis", [=](CaseBuilder& c) {
     const Value x = c.input({5, 3, 7, 37});
     return Values{along(x, 0), along(x, 1), along(x, 2), along(x, 3)};

@@ -151,6 +151,10 @@ std::string check_results(std::span<const Target> targets, const Target& referen
       return known ? *known : known.emplace(run_case(test, reference, options.threads));
     };
     for (size_t device = 0; device < targets.size(); ++device) {
+      Target target = targets[device].alone();
+      // A model's step may have had help with what surrounds it, such as a reshape.
+      if (options.case_file && target.info().name != reference.info().name)
+        target.devices.push_back(reference.devices[0]);
       reports[device].add(recipe.op, recipe.name, recipe.format,
                           judge(test, target, expected, threads, recipe.use == Recipe::Use::thorough));
     }

@@ -61,7 +61,10 @@ void with_last_run(const Case& test, const Target& target, int threads, auto use
 Timing time_case(const Case& test, const Target& target, int threads) {
   using Clock = std::chrono::steady_clock;
   Timing timing = {.bytes = bytes_moved(test.graph, test.runs.back()), .operations = test.operations};
-  if (timing.operations == 0) timing.operations = static_cast<double>(test.runs.back().inputs[0].size());
+  if (timing.operations == 0)
+    timing.operations = static_cast<double>(
+        std::max<int64_t>(std::ssize(test.runs.back().inputs[0]),
+                          test.graph[test.graph.outputs()[0]].type.elements(test.runs.back().sizes)));
 
   with_last_run(test, target, threads, [&](auto run) {
     std::vector<double> samples;

@@ -18,7 +18,8 @@ std::vector<int64_t> shape_at(const ir::Type& type, ir::Sizes sizes) {
   return shape;
 }
 
-// Those that the case's last run uses, longest first, and then its fusions and layouts.
+// Those that the case's last run uses: the kernels for its last op, other kernels, and then fusions and
+// layouts.
 std::vector<std::string> kernels_of(const Case& test, Target target, int threads) {
   target.profile = std::make_shared<Profile>();
   Runner runner(load_program(target, test.graph, test.weights, 1, {}), test.runs, threads);
@@ -27,7 +28,13 @@ std::vector<std::string> kernels_of(const Case& test, Target target, int threads
     runner.run(run);
   }
   std::vector<Profile::Total> totals = target.profile->summary().totals;
-  std::ranges::stable_sort(totals, {}, &Profile::Total::role);
+  const std::string op = full_name_of(test.graph[test.graph.outputs()[0]].op);
+  std::ranges::stable_sort(totals, {}, [&](const Profile::Total& total) {
+    const auto serves = [&](const quern_plugin_kernel& row) {
+      return row.name == total.kernel && names_start_of(row.op, op);
+    };
+    return std::pair(total.role, std::ranges::none_of(target.devices[0].kernels(), serves));
+  });
   std::vector<std::string> names;
   for (const Profile::Total& total : totals) {
     names.push_back(total.device == target.info().name ? total.kernel : total.kernel + " on " + total.device);

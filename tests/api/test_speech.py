@@ -12,8 +12,13 @@ def test_samples_in_memory_from_two_threads_and_wrong_calls(build, tmp_path):
     samples, rate = spoken("The weather is very nice today.").astype(np.float32), 22050
     command = [build / "bin/quern", "transcribe", tmp_path, "-"]
     expected = subprocess.check_output(command, input=wav_bytes(samples, rate, "<f4")).decode().split()
-    output = subprocess.check_output([build / "tests/speech_tool", tmp_path, str(rate)], input=samples.tobytes())
-    calls = {label: (status, text) for label, status, text in (line.split("|") for line in output.decode().splitlines())}
+    output = subprocess.check_output(
+        [build / "tests/speech_tool", tmp_path, str(rate)], input=samples.tobytes()
+    )
+    calls = {
+        label: (status, text)
+        for label, status, text in (line.split("|") for line in output.decode().splitlines())
+    }
 
     assert calls.pop("other thread") == calls["plain"]
     status, text = calls.pop("plain")

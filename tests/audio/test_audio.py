@@ -109,7 +109,9 @@ def test_opus_is_read(tool):
 
 def test_sphere_is_read(tool):
     samples = (tones(RATE) * 32768).astype("<i2")
-    fields = f"channel_count -i 1\nsample_count -i {len(samples)}\nsample_rate -i {RATE}\nsample_n_bytes -i 2\n"
+    fields = (
+        f"channel_count -i 1\nsample_count -i {len(samples)}\nsample_rate -i {RATE}\nsample_n_bytes -i 2\n"
+    )
     data = f"NIST_1A\n   1024\n{fields}sample_byte_format -s2 01\nend_head\n".ljust(1024).encode()
     assert np.array_equal(tool.decode(data + samples.tobytes()), samples / 32768)
     assert "is cut short" in tool.error(data + samples[:-9].tobytes())
@@ -131,7 +133,9 @@ def test_a_copied_pipe_leaves_nothing_behind(tool, source, tmp_path):
 
 def test_a_named_pipe_is_read(tool, source, tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    with subprocess.Popen([tool.path, "decode", tmp_path / "pipe", str(RATE)], stdout=subprocess.PIPE) as reader:
+    with subprocess.Popen(
+        [tool.path, "decode", tmp_path / "pipe", str(RATE)], stdout=subprocess.PIPE
+    ) as reader:
         (tmp_path / "pipe").write_bytes(ffmpeg(source, "-f aiff"))
         assert len(reader.communicate(timeout=60)[0]) == 4 * RATE * SECONDS
 
@@ -152,7 +156,9 @@ def test_joined_files_are_read_whole_or_refused(tool, source):
     mp3 = ffmpeg(source, "-f mp3")
     assert len(tool.decode(mp3 + mp3)) >= 2 * RATE * SECONDS
     assert "changes from 16000 to 44100 Hz" in tool.error(mp3 + ffmpeg(source, "-f mp3 -ar 44100"))
-    assert "several Ogg streams" in tool.error(b"".join(ffmpeg(source, "-f ogg -c:a libvorbis") for _ in range(2)))
+    assert "several Ogg streams" in tool.error(
+        b"".join(ffmpeg(source, "-f ogg -c:a libvorbis") for _ in range(2))
+    )
 
 
 def test_damage_is_skipped_in_mp3_and_reported_in_flac(tool, source):

@@ -16,7 +16,13 @@ RATE = 16000
 VARIANTS = {
     "usual": {},
     "unusual": {
-        "extractor": {"feature_size": 128, "n_fft": 400, "win_length": 320, "hop_length": 200, "preemphasis": None},
+        "extractor": {
+            "feature_size": 128,
+            "n_fft": 400,
+            "win_length": 320,
+            "hop_length": 200,
+            "preemphasis": None,
+        },
         "num_mel_bins": 128,
         "attention_bias": False,
         "convolution_bias": False,
@@ -39,7 +45,9 @@ class Saved:
         self.model, self.processor = save_parakeet(self.folder, **settings)
 
     def quern(self, *words, status=0, **options):
-        result = subprocess.run([self.build / "bin/quern", *words], capture_output=True, timeout=120, **options)
+        result = subprocess.run(
+            [self.build / "bin/quern", *words], capture_output=True, timeout=120, **options
+        )
         assert result.returncode == status, result.stderr
         return (result.stderr if status else result.stdout).decode()
 
@@ -51,7 +59,9 @@ class Saved:
 
     def transcript(self, samples, *words, model=None):
         audio = wav_bytes(samples, RATE, "<f4")
-        return json.loads(self.quern("transcribe", model or self.folder, "-", "--format", "json", *words, input=audio))
+        return json.loads(
+            self.quern("transcribe", model or self.folder, "-", "--format", "json", *words, input=audio)
+        )
 
     def logits(self, kind, clips, form=""):
         paths = [self.folder.with_name(f"{index}.wav") for index in range(len(clips))]
@@ -59,8 +69,13 @@ class Saved:
             path.write_bytes(wav_bytes(clip, RATE, "<f4"))
         settings = {"QUERN_DWCONV": form, "QUERN_BACKEND_PATH": str(self.build / "lib/quern")}
         tool = self.build / "tests/parakeet_tool"
-        subprocess.run([tool, self.converted(kind), *paths], env=os.environ | settings, check=True, timeout=120)
-        return [np.fromfile(f"{path}.logits", np.float32).reshape(-1, self.model.config.vocab_size) for path in paths]
+        subprocess.run(
+            [tool, self.converted(kind), *paths], env=os.environ | settings, check=True, timeout=120
+        )
+        return [
+            np.fromfile(f"{path}.logits", np.float32).reshape(-1, self.model.config.vocab_size)
+            for path in paths
+        ]
 
     @torch.no_grad()
     def expected_logits(self, clip):
@@ -75,7 +90,9 @@ class Saved:
 
 @pytest.fixture(scope="module")
 def variants(build, tmp_path_factory):
-    return {name: Saved(build, tmp_path_factory.mktemp(name), settings) for name, settings in VARIANTS.items()}
+    return {
+        name: Saved(build, tmp_path_factory.mktemp(name), settings) for name, settings in VARIANTS.items()
+    }
 
 
 @pytest.fixture
@@ -115,7 +132,9 @@ def test_segments_lie_where_their_tokens_are_heard(saved):
     clip = speech(20 * RATE)
     ids = saved.expected_logits(clip).argmax(-1)
     blank = saved.model.config.pad_token_id
-    steps = [step for step, token in enumerate(ids) if token != blank and (step == 0 or token != ids[step - 1])]
+    steps = [
+        step for step, token in enumerate(ids) if token != blank and (step == 0 or token != ids[step - 1])
+    ]
     for segment in saved.transcript(clip)["segments"]:
         own, steps = steps[: len(segment["tokens"])], steps[len(segment["tokens"]) :]
         assert segment["tokens"] == list(ids[own])

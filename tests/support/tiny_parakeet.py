@@ -46,7 +46,9 @@ def save_parakeet(folder, pieces=WORDS, extractor=None, **settings):
         elif tensor.is_floating_point():
             tensor.normal_(0, 0.5 if "bias_" in name else 0.1)
     # Without its constant part, the output follows the audio and the text has many tokens.
-    inputs = processor.feature_extractor(spoken("Any sentence will do."), sampling_rate=16000, return_tensors="pt")
+    inputs = processor.feature_extractor(
+        spoken("Any sentence will do."), sampling_rate=16000, return_tensors="pt"
+    )
     logits = model(**inputs).logits[0].detach()
     model.ctc_head.bias.data -= logits.mean(0)
     model.ctc_head.bias.data[tokenizer.pad_token_id] += 1.5 * logits.std(0).mean()
