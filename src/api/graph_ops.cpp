@@ -22,7 +22,7 @@ constexpr bool has_own_function = std::same_as<T, ir::Input> || std::same_as<T, 
 
 // How many numbers an attribute takes, without any list in it.
 template <class T>
-size_t fixed_count(T attribute) {
+size_t fixed_count(T& attribute) {
   if constexpr (requires { attribute.attributes(); }) {
     return std::apply([](auto&... each) { return (size_t{0} + ... + fixed_count(each)); },
                       attribute.attributes());
@@ -40,7 +40,8 @@ struct AttributeReader {
     if constexpr (std::is_arithmetic_v<T>) {
       attribute = take<T>();
     } else if constexpr (std::ranges::range<T>) {
-      const size_t each = fixed_count(typename T::value_type());
+      typename T::value_type item{};
+      const size_t each = fixed_count(item);
       for (; spare >= each; spare -= each) get(attribute.emplace_back());
     } else if constexpr (!std::is_enum_v<T>) {
       std::apply([this](auto&... each) { (this->get(each), ...); }, attribute.attributes());
@@ -64,14 +65,15 @@ struct AttributeReader {
 // Every op that has no function of its own in the API, once for each of its functions.
 std::map<std::string, ir::Op, std::less<>> ops_by_name() {
   std::map<std::string, ir::Op, std::less<>> ops;
-  const auto add = [&]<class T>(T op) {
+  const auto add = [&]<class T>(const T& op) {
     if constexpr (requires { T::functions; }) {
+      T variant = op;
       for (size_t index = 0; index < T::functions.size(); ++index) {
-        op.function = static_cast<typename T::Function>(index);
-        ops.emplace(ir::full_name_of(op), op);
+        variant.function = static_cast<typename T::Function>(index);
+        ops.emplace(ir::full_name_of(variant), variant);
       }
     } else if constexpr (!has_own_function<T>) {
-      ops.emplace(T::name, std::move(op));
+      ops.emplace(T::name, op);
     }
   };
   for (const ir::Op& op : ir::all_ops()) std::visit(add, op);
@@ -79,7 +81,7 @@ std::map<std::string, ir::Op, std::less<>> ops_by_name() {
 }
 
 bool keeps_format(const ir::Op& op, size_t operand) {
-  const auto is = [&]<class... T>(T...) { return (std::holds_alternative<T>(op) || ...); };
+  const auto is = [&]<class... T>(const T&...) { return (std::holds_alternative<T>(op) || ...); };
   return operand == 0 ? is(ir::Gather{}, ir::Slice{}, ir::Transpose{}, ir::Reshape{})
                       : operand == 1 && is(ir::Matmul{}, ir::ExpertMatmul{}, ir::Conv{}, ir::ConvTranspose{});
 }

@@ -174,7 +174,7 @@ quern_status quern_tensors_get_numbers(const quern_tensors* tensors, const char*
     };
     const std::vector<double> all = std::visit(as_numbers, setting(tensors, key));
     const std::string_view bytes(reinterpret_cast<const char*>(all.data()), all.size() * sizeof(double));
-    result = static_cast<double*>(static_cast<void*>(hand_over(bytes)));
+    result = reinterpret_cast<double*>(hand_over(bytes));  // malloc has aligned it
     length = all.size();
   });
 }

@@ -101,3 +101,8 @@ def test_the_backend_runs_softmax_and_leaves_the_rest_to_the_cpu(build, with_bac
     assert moved == [("unary.tanh", "cpu")]
     got = Instance(graph, "example", [9], alone=False)(x, sizes=[4])[1]
     torch.testing.assert_close(got, x.softmax(-1).softmax(-1).tanh())
+
+
+def test_the_backend_passes_the_conformance_suite(package, with_backend):
+    report = run(package / "bin/quern", "check", "--device", "example", env=with_backend).stdout
+    assert re.search(r"^example: [1-9]\d* passed, 0 failed, .* 1 of 1 kernels", report, re.MULTILINE)
