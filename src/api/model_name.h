@@ -11,7 +11,7 @@
 namespace quern::api {
 
 struct ModelLocation {
-  Path path;                 // a GGUF or safetensors file, or a folder in Hugging Face's layout
+  Path path;                 // a model's file, or a folder in Hugging Face's layout
   const Mix* mix = nullptr;  // to quantise to while reading
 };
 

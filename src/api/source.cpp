@@ -11,6 +11,9 @@
 #include "formats/gguf_writer.h"
 #include "formats/safetensors.h"
 #include "import/import.h"
+#include "import/whisper.h"
+#include "speech/whisper_vocabulary.h"
+#include "text/spelling.h"
 
 using namespace quern;
 using namespace quern::api;
@@ -22,7 +25,7 @@ bool has_tokenizer_file(const Path& folder) {
   return exists(folder / "tokenizer.json", ignored);
 }
 
-// A folder's tensors, with the metadata that a GGUF file has for its tokenizer.
+// A checkpoint's tensors, with the metadata that a GGUF file has for its tokenizer.
 class WithVocabulary final : public TensorSource {
  public:
   WithVocabulary(std::shared_ptr<const TensorSource> source, Vocabulary vocabulary, const Reporter& reporter)
@@ -44,9 +47,27 @@ class WithVocabulary final : public TensorSource {
   Metadata metadata_;
 };
 
-void open_folder(quern_source& source) {
+std::shared_ptr<const TensorSource> with_whisper_tokens(std::shared_ptr<const TensorSource> source,
+                                                        std::vector<std::string> tokens,
+                                                        const Reporter& reporter) {
+  if (tokens.empty()) return source;
+  Vocabulary vocabulary = whisper_vocabulary(std::move(tokens), read_whisper_info(*source).tokens);
+  return std::make_shared<WithVocabulary>(std::move(source), std::move(vocabulary), reporter);
+}
+
+std::shared_ptr<const TensorSource> open_file(const Path& path, const Reporter& reporter) {
+  if (!is_whisper_bin(path)) return open_gguf(path);
+  WhisperBin file = open_whisper_bin(path);
+  for (std::string& token : file.tokens) token = to_byte_alphabet(token);
+  return with_whisper_tokens(std::move(file.model), std::move(file.tokens), reporter);
+}
+
+void open_folder(quern_source& source, const Reporter& reporter) {
   try {
     source.stored = import_folder(source.path);
+    if (source.stored->metadata().string("general.architecture") == "whisper") {
+      source.stored = with_whisper_tokens(source.stored, whisper_folder_tokens(source.path), reporter);
+    }
   } catch (const Error& failure) {
     if (failure.code() != Code::not_found && failure.code() != Code::unsupported) throw;
     source.no_tensors = failure;
@@ -70,7 +91,7 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
     source.no_tensors =
         Error(Code::invalid_argument, "the source has no weights: open it without QUERN_TOKENIZER_ONLY");
   } else if (source.is_folder) {
-    open_folder(source);
+    open_folder(source, reporter);
   } else if (source.path.extension() == ".safetensors") {
     source.stored = open_safetensors(source.path);
     source.no_tensors = Error(
@@ -80,7 +101,7 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
             "into a folder with the model's config.json and tokenizer",
             to_utf8(source.path)));
   } else {
-    source.stored = open_gguf(source.path);
+    source.stored = open_file(source.path, reporter);
   }
   if (source.no_tensors) return source;
   source.requested = source.stored;
@@ -92,7 +113,8 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
 }
 
 std::vector<Path> files_of(const quern_source& source) {
-  if (!source.is_folder) return gguf_files(source.path);
+  if (!source.is_folder)
+    return is_whisper_bin(source.path) ? std::vector{source.path} : gguf_files(source.path);
   std::vector<Path> files = safetensors_files(source.path);
   for (const Path& file : std::filesystem::directory_iterator(source.path)) {
     if (file.extension() == ".json" || file.extension() == ".jinja") files.push_back(file);

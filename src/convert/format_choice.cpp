@@ -41,6 +41,8 @@ class Chooser {
     const auto [layer, role] = place_of(tensor.name);
     if (tensor.shape.size() < 2 || role.ends_with("position_embd.weight") || role.ends_with(".filter"))
       return format::f32;
+    // Blocks do not fit its rows, three frames of a spectrogram, and it is a tiny part of Whisper.
+    if (role == "enc.conv1.weight" && mix_.format->quantised()) return format::f16;
     if (!mix_.format->quantised() || mix_.format == &format::q8_0) return *mix_.format;
     if (tensor.name == output_) return format::q6_k;
     if (role == "attn_v.weight" || role == "attn_qkv.weight") return for_values(layer);

@@ -1,11 +1,76 @@
-#include "base/error.h"
+#include <algorithm>
+#include <random>
+
+#include "base/resources.h"
 #include "speech/recogniser.h"
+#include "speech/whisper_recording.h"
+#include "speech/whisper_timeline.h"
 
 namespace quern {
+namespace {
 
-std::unique_ptr<Recogniser> load_whisper(Target, const TensorSource&, Vocabulary, int, const Reporter&) {
-  fail(Code::unsupported, "this is not built yet");
+class Whisper final : public Recogniser {
+ public:
+  Whisper(WhisperInfo info, Tokenizer tokenizer, std::shared_ptr<const Program> program)
+      : info_(std::move(info)), tokenizer_(std::move(tokenizer)), program_(std::move(program)) {}
+
+  int sample_rate() const override { return Recording::sample_rate; }
+
+  void transcribe(AudioStream& audio, const TranscribeOptions& given,
+                  const std::function<void(const Segment&)>& on_segment,
+                  const Reporter& reporter) const override {
+    TranscribeOptions options = given;
+    options.threads = resolve_thread_count(options.threads);
+    WhisperDecoder decoder(program_, info_, tokenizer_, options, reporter);
+    transcribe_windows(audio, decoder, info_, tokenizer_, options, on_segment, reporter);
+  }
+
+ private:
+  WhisperInfo info_;
+  Tokenizer tokenizer_;
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace
+
+std::unique_ptr<Recogniser> load_whisper(Target target, const TensorSource& source, Vocabulary vocabulary,
+                                         int threads, const Reporter& reporter) {
+  WhisperModel model = build_whisper(source);
+  if (std::ssize(vocabulary.tokens) < model.info.tokens.end) {
+    fail(Code::bad_file,
+         "the tokenizer has {} tokens and the model has {} for text: they do not belong together",
+         vocabulary.tokens.size(), model.info.tokens.end);
+  }
+  Tokenizer tokenizer(std::move(vocabulary));
+  return std::make_unique<Whisper>(
+      std::move(model.info), std::move(tokenizer),
+      load_program(std::move(target), std::move(model.graph), source, threads, reporter));
 }
-Workload whisper_workload(const TensorSource&) { fail(Code::unsupported, "this is not built yet"); }
+
+Workload whisper_workload(const TensorSource& source) {
+  WhisperModel model = build_whisper(source);
+  const WhisperInfo& info = model.info;
+  WhisperRuns runs(info, 1, 1);
+  Workload workload = {std::move(model.graph), runs.bounds()};
+
+  std::mt19937 random(1);
+  std::vector<float> features(info.frames() * info.bands);
+  for (float& value : features) value = static_cast<float>(random() % 2048) / 1024 - 1;
+  workload.runs.push_back(runs.encode(0, std::move(features)));
+  workload.runs.back().label = "a window of audio";
+
+  std::vector<int32_t> tokens;
+  for (const int64_t length :
+       {int64_t{3}, int64_t{4}, info.text_positions / 2, info.text_positions / 2 + 1}) {
+    while (std::ssize(tokens) < length) tokens.push_back(static_cast<int32_t>(random() % info.tokens.count));
+    const Beams beams = {0, {tokens}};
+    for (RunData& run : runs.decode({&beams, 1})) {
+      const std::vector<int32_t>& positions = run.inputs[decoder::positions].indices;
+      run.label = fmt::format("the text's positions {} to {}", positions.front(), positions.back());
+      workload.runs.push_back(std::move(run));
+    }
+  }
+  return workload;
+}
 
 }  // namespace quern

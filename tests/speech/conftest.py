@@ -1,0 +1,109 @@
+import json
+import os
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from recordings import wav_bytes
+
+
+@pytest.fixture(scope="session")
+def whisper_tiny():
+    from huggingface_hub import snapshot_download
+
+    files = ["*.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download("openai/whisper-tiny", allow_patterns=files))
+
+
+@pytest.fixture(scope="session")
+def run_quern(build):
+    """Gives the output, or with `fails` the error."""
+
+    def run(*arguments, piped=b"", fails=False):
+        words = [build / "bin/quern", *map(str, arguments)]
+        environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+        done = subprocess.run(words, input=piped, capture_output=True, env=environment, timeout=600)
+        diagnostics = done.stderr.decode(errors="replace")
+        assert done.returncode == int(fails) and "Sanitizer" not in diagnostics, diagnostics
+        return diagnostics if fails else done.stdout.decode()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def segments_of(run_quern):
+    def transcribe(model, samples, *options):
+        wav = wav_bytes(samples, 16000, "<f4")
+        output = run_quern("transcribe", model, "-", "--format", "json", *options, piped=wav)
+        return json.loads(output)["segments"]
+
+    return transcribe
+
+
+OPENAI_NAMES = [
+    ("model.", ""),
+    ("layers", "blocks"),
+    ("self_attn_layer_norm", "attn_ln"),
+    ("encoder_attn_layer_norm", "cross_attn_ln"),
+    ("final_layer_norm", "mlp_ln"),
+    ("encoder.layer_norm", "encoder.ln_post"),
+    ("decoder.layer_norm", "decoder.ln"),
+    ("self_attn", "attn"),
+    ("encoder_attn", "cross_attn"),
+    ("q_proj", "query"),
+    ("k_proj", "key"),
+    ("v_proj", "value"),
+    ("out_proj", "out"),
+    ("fc1", "mlp.0"),
+    ("fc2", "mlp.2"),
+    ("embed_positions.weight", "positional_embedding"),
+    ("embed_tokens", "token_embedding"),
+]
+
+
+def integers(*values):
+    return struct.pack(f"<{len(values)}i", *values)
+
+
+def bin_tensor(name, values, matrix_type):
+    from gguf import GGMLQuantizationType, quantize
+
+    for old, new in OPENAI_NAMES:
+        name = name.replace(old, new)
+    is_matrix = values.ndim == 2 and "positional" not in name
+    kind = GGMLQuantizationType[matrix_type if is_matrix else "F16" if values.ndim == 3 else "F32"]
+    shape = (len(values), 1) if "conv" in name and values.ndim == 1 else values.shape
+    header = integers(len(shape), len(name), kind, *reversed(shape)) + name.encode()
+    return header + quantize(values, kind).tobytes()
+
+
+@pytest.fixture(scope="session")
+def write_bin():
+    """Writes a model's folder in whisper.cpp's format."""
+    from safetensors.numpy import load_file
+
+    shown = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    hidden = [byte for byte in range(256) if byte not in shown]
+    byte_of = {chr(byte): byte for byte in shown} | {chr(256 + i): byte for i, byte in enumerate(hidden)}
+
+    def write(folder, vocabulary_folder, target, matrix_type="F16"):
+        config = json.loads((folder / "config.json").read_text())
+        parts = [b"lmgg", integers(config["vocab_size"])]
+        for side, positions in ("encoder", "max_source_positions"), ("decoder", "max_target_positions"):
+            keys = [positions, "d_model", f"{side}_attention_heads", f"{side}_layers"]
+            parts.append(integers(*(config[key] for key in keys)))
+        bands = config["num_mel_bins"]
+        parts.append(integers(bands, {"F16": 1, "Q8_0": 2007}[matrix_type], bands, 201))
+        parts.append(np.zeros((bands, 201), np.float32).tobytes())
+        ids = json.loads((vocabulary_folder / "vocab.json").read_text())
+        tokens = sorted(ids.keys() - {"<|endoftext|>"}, key=ids.get)
+        parts.append(integers(len(tokens)))
+        parts += [integers(len(token)) + bytes(byte_of[c] for c in token) for token in tokens]
+        tensors = load_file(folder / "model.safetensors")
+        parts += [bin_tensor(name, values, matrix_type) for name, values in tensors.items()]
+        target.write_bytes(b"".join(parts))
+        return target
+
+    return write
