@@ -3,6 +3,7 @@
 #include "api/boundary.h"
 #include "api/handles.h"
 #include "api/task.h"
+#include "hub/cache.h"
 #include "hub/hub.h"
 #include "image/decode.h"
 #include "import/timm_labels.h"
@@ -25,28 +26,29 @@ namespace {
 // timm's configs do not name ImageNet's classes. This model's does, in the same order.
 constexpr const char* imagenet_label_repository = "microsoft/resnet-50";
 
-std::vector<std::string> fetch_imagenet_labels(int64_t classes, const Reporter& reporter) {
-  const auto fetch = [&](bool cache_only) {
-    HubSettings settings = HubSettings::from_environment();
-    settings.offline |= cache_only;
-    settings.attempts = 1;  // the labels are not worth a wait
-    settings.stall_timeout = settings.check_timeout;
-    const HubModel model = fetch_model({imagenet_label_repository}, settings, reporter, {.weights = false});
-    return read_labels(model.path / "config.json", classes);
-  };
-  try {
-    return fetch(true);
-  } catch (const Error&) {
-    reporter.warn(fmt::format("the model does not name its classes, so ImageNet's names are fetched from {}",
-                              imagenet_label_repository));
+// The names never change, so any cached copy will do.
+Path imagenet_label_file(const Reporter& reporter) {
+  HubSettings settings = HubSettings::from_environment();
+  const RepositoryCache cache(settings.cache, imagenet_label_repository);
+  if (const auto commit = cache.main_commit(); commit && cache.files(*commit).contains("config.json")) {
+    return cache.entry(*commit, "config.json");
   }
+  reporter.warn(fmt::format("the model does not name its classes, so ImageNet's names are fetched from {}",
+                            imagenet_label_repository));
+  settings.attempts = 1;  // they are not worth a wait
+  settings.stall_timeout = std::chrono::seconds(10);
+  return fetch_model({imagenet_label_repository}, settings, reporter, {.weights = false}).path /
+         "config.json";
+}
+
+std::vector<std::string> fetch_imagenet_labels(int64_t classes, const Reporter& reporter) {
   try {
-    return fetch(false);
+    return read_labels(imagenet_label_file(reporter), classes);
   } catch (const Error& failure) {
     if (failure.code() == Code::cancelled) throw;
     reporter.warn(fmt::format("the classes go by number: {}", failure.what()));
+    return {};
   }
-  return {};
 }
 
 Image image_of(const quern_image& given) {
