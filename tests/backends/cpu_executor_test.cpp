@@ -17,7 +17,8 @@ TEST(Executor, EachUnitRunsOnceAndAfterEarlierPhases) {
     int round = 0;
     for (size_t index = 0; index < steps.size(); ++index) {
       runs[index].resize(random.below(3) == 0 ? random.below(2) : random.below(50));
-      const Work work = {std::ssize(runs[index]), random.below(3) == 0 ? 1 : 1 << 24, 1 + random.below(20)};
+      const Work work = {std::ssize(runs[index]), random.below(3) == 0 ? 1 : 1 << 24, 1 + random.below(20),
+                         -1, random.below(2) == 0};
       steps[index].phase = index == 0 ? 0 : steps[index - 1].phase + static_cast<int>(random.below(2));
       steps[index].work = [work](const Frame&) { return work; };
       steps[index].run = [&, index](const Frame&, Range units, uint8_t*) {

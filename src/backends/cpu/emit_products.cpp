@@ -46,36 +46,35 @@ void emit_product(const Site& site, std::optional<GridOperands> grid) {
   }
   const EpilogueOperands epilogue(steps, site.group);
   const Operand y = steps.write(site.id, true);
-  const ProductPlan plan(weight.shape, multiplier.shape);
   const int64_t strips = weight.shape.strips();
   const int64_t strip_bytes = weight.shape.strip_bytes();
   const int64_t bytes = strips * strip_bytes * (multiplier.shape.format == nullptr ? 1 : 2);
-  steps.add({.work =
-                 [=](const Frame& frame) {
-                   const int64_t rows = y.rows(frame);
-                   const int64_t claim = rows < 8                     ? strips
-                                         : plan.pass_strips >= strips ? INT64_MAX
-                                                                      : plan.pass_strips;
-                   return Work{strips * divide_up(rows, plan.group_rows), bytes * divide_up(rows, 8), claim,
-                               can_stream && rows == 1 ? streamer.value_or(-1) : -1};
-                 },
-             .run =
-                 [=](const Frame& frame, Range units, uint8_t* workspace) {
-                   const auto windows = grid ? std::optional(grid->at(frame)) : std::nullopt;
-                   run_product({x.activations(frame), weight.matrix(frame), multiplier.matrix(frame),
-                                epilogue.at(frame), y.activations(frame), can_stream && y.rows(frame) == 1,
-                                windows ? &*windows : nullptr},
-                               units, workspace);
-                 },
-             .weights =
-                 [=](const Frame& frame, Range units) {
-                   const int64_t first = units.begin % strips;
-                   const int64_t count =
-                       std::min(units.end - units.begin, weight.shape.rows / strip_rows - first);
-                   return std::span(weight.matrix(frame).data + first * strip_bytes, count * strip_bytes);
-                 },
-             .workspace_bytes =
-                 product_workspace_bytes(weight.shape, multiplier.shape, grid ? taps_of(*grid->window) : 0)});
+  steps.add(
+      {.work =
+           [=](const Frame& frame) {
+             const int64_t rows = y.rows(frame);
+             const ProductPlan plan(weight.shape, multiplier.shape, rows);
+             const int64_t claim = plan.by_rows ? INT64_MAX : rows < 8 ? strips : plan.pass_strips;
+             const int64_t cost = bytes * divide_up(rows, 8) + (plan.by_rows ? 4 * rows * y.columns : 0);
+             return Work{strips * divide_up(rows, plan.group_rows), cost, claim,
+                         can_stream && rows == 1 ? streamer.value_or(-1) : -1, plan.all_floats && rows >= 8};
+           },
+       .run =
+           [=](const Frame& frame, Range units, uint8_t* workspace) {
+             const auto windows = grid ? std::optional(grid->at(frame)) : std::nullopt;
+             run_product(
+                 {x.activations(frame), weight.matrix(frame), multiplier.matrix(frame), epilogue.at(frame),
+                  y.activations(frame), can_stream && y.rows(frame) == 1, windows ? &*windows : nullptr},
+                 units, workspace);
+           },
+       .weights =
+           [=](const Frame& frame, Range units) {
+             const int64_t first = units.begin % strips;
+             const int64_t count = std::min(units.end - units.begin, weight.shape.rows / strip_rows - first);
+             return std::span(weight.matrix(frame).data + first * strip_bytes, count * strip_bytes);
+           },
+       .workspace_bytes =
+           product_workspace_bytes(weight.shape, multiplier.shape, grid ? taps_of(*grid->window) : 0)});
 }
 
 }  // namespace
@@ -134,7 +133,7 @@ void emit(const Site& site, const ir::DepthwiseConv& op) {
                         const ir::WindowGrid g = grid.at(frame);
                         return Work{
                             g.batch * g.places_down * divide_up(g.places_across, depthwise_unit_places),
-                            g.places() * g.channels * (4 + g.taps() / 4)};
+                            g.places() * g.channels * (4 + g.taps() / 4), INT64_MAX, -1, true};
                       },
                   .run =
                       [=](const Frame& frame, Range units, uint8_t*) {
@@ -150,7 +149,10 @@ void emit_windowed(const Site& site, const GridOperands& grid, const Operand& y,
                    auto kernel) {
   const Operand x = site.steps.read(site.in[0]);
   const int64_t cost = 4 * grid.image->columns() * taps_of(*grid.window);
-  site.steps.add({.work = [=](const Frame& frame) { return Work{y.rows(frame), y.rows(frame) * cost}; },
+  site.steps.add({.work =
+                      [=](const Frame& frame) {
+                        return Work{.units = y.rows(frame), .cost = y.rows(frame) * cost, .in_shares = true};
+                      },
                   .run =
                       [=](const Frame& frame, Range rows, uint8_t* workspace) {
                         const ir::WindowGrid g = grid.at(frame);

@@ -23,6 +23,7 @@ Executor::Executor(std::span<const Step> steps, int threads, uint8_t* workspaces
       workspace_bytes_(workspace_bytes),
       work_(steps.size()),
       events_(profiled ? threads : 0),
+      lines_(threads + 1),
       team_(threads, [this](int member) { work(member); }) {
   phases_.reserve(steps.size() + 1);
   shared_.reserve(steps.size());
@@ -34,7 +35,7 @@ void Executor::run(const Frame& frame) {
   if (!events_.empty()) start_ = std::chrono::steady_clock::now();
   for (auto& events : events_) events.clear();
   plan();
-  claimed_ = 0;
+  for (Line& line : lines_) line.claimed.store(0, std::memory_order_relaxed);
   finished_ = 0;
   team_.run();
 }
@@ -64,6 +65,7 @@ void Executor::run_units(int64_t step, Range units, int member) {
 void Executor::plan() {
   phases_.assign(1, {});
   shared_.clear();
+  int64_t ends[2] = {};  // of the shared line, and of the threads' own
   for (int64_t index = 0; index < std::ssize(steps_); ++index) {
     const Step& step = steps_[index];
     const Work& work = work_[index] = step.work(frame_);
@@ -77,12 +79,12 @@ void Executor::plan() {
       phases_.push_back({phases_.back().done(), phases_.back().done()});
     }
     phases_.back().shared_done += work.units;
-    const int64_t first = shared_.empty() ? 0 : shared_.back().units.end;
+    const int lines = work.in_shares ? threads_ : 1;
+    int64_t& end = ends[lines > 1 ? 1 : 0];
+    const Range span = {end, end + divide_up(work.units, lines)};
+    end = span.end;
     const int64_t claims = round_up(divide_up(work.cost, least_claimed_cost), threads_);
-    shared_.push_back({&step,
-                       phases_.size() - 1,
-                       {first, first + work.units},
-                       divide_up(work.units, claims),
+    shared_.push_back({&step, phases_.size() - 1, work.units, lines, span, divide_up(work.units, claims),
                        work.largest_claim});
   }
 }
@@ -92,7 +94,9 @@ void Executor::work(int member) {
   int64_t unreported = 0;
   for (const SharedStep& shared : shared_) {
     const Phase& phase = phases_[shared.phase];
-    for (Range units = claim(shared); units.begin < units.end; units = claim(shared)) {
+    int tried = 0;
+    for (Range units = claim(shared, member, tried); units.begin < units.end;
+         units = claim(shared, member, tried)) {
       if (unreported == 0 && finished_.load(std::memory_order_acquire) < phase.needs) {
         wait_for(phase.needs, shared.step->weights ? shared.step->weights(frame_, units) : Weights());
       }
@@ -109,13 +113,19 @@ void Executor::work(int member) {
 }
 
 // Long claims stream well, and shrinking ones let the threads finish together.
-Range Executor::claim(const SharedStep& shared) {
-  for (int64_t first = claimed_.load(std::memory_order_relaxed); first < shared.units.end;) {
-    const int64_t left = shared.units.end - first;
-    const int64_t count =
-        std::min({std::max(left / (2 * threads_ - 1), shared.smallest_claim), shared.largest_claim, left});
-    if (claimed_.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) {
-      return {first - shared.units.begin, first - shared.units.begin + count};
+Range Executor::claim(const SharedStep& shared, int member, int& lines_tried) {
+  for (; lines_tried < shared.lines; ++lines_tried) {
+    const int share = (member + lines_tried) % shared.lines;
+    std::atomic<int64_t>& claimed = lines_[shared.lines > 1 ? share : threads_].claimed;
+    const int64_t offset = share * (shared.span.end - shared.span.begin) - shared.span.begin;
+    for (int64_t first = claimed.load(std::memory_order_relaxed); first < shared.span.end;) {
+      const int64_t left = shared.span.end - first;
+      const int64_t part = left / (shared.lines > 1 ? 2 : 2 * threads_ - 1);
+      const int64_t count = std::min({std::max(part, shared.smallest_claim), shared.largest_claim, left});
+      if (!claimed.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) continue;
+      if (first + offset < shared.units)
+        return {first + offset, std::min(first + offset + count, shared.units)};
+      first += count;  // the last shares may be short
     }
   }
   return {};

@@ -10,9 +10,10 @@
 
 namespace quern::cpu {
 
-// Runs steps on a team. All of a run's units of work are numbered in one line: threads claim ranges of it
-// from one counter, and count finished units on another. A thread waits only when what it has claimed needs
-// results that are not yet finished, and a run does not wait for a helper to wake.
+// Runs steps on a team. A run's units of work are numbered along lines: one that all threads share, and one
+// for each thread, which the others turn to when theirs is empty. Threads claim ranges from each line's
+// counter, and count finished units on another. A thread waits only when what it has claimed needs results
+// that are not yet finished, and a run does not wait for a helper to wake.
 class Executor {
  public:
   // The steps are in order of phase. `workspaces` holds `workspace_bytes` for each thread.
@@ -38,14 +39,16 @@ class Executor {
   struct SharedStep {
     const Step* step;
     size_t phase;
-    Range units;  // in the line
+    int64_t units;
+    int lines;   // 1 for the shared line, or else as many as the threads
+    Range span;  // of each line
     int64_t smallest_claim;
     int64_t largest_claim;
   };
 
   void plan();
   void work(int member);
-  Range claim(const SharedStep& shared);
+  Range claim(const SharedStep& shared, int member, int& lines_tried);
   void run_units(int64_t step, Range units, int member);
   void run_small_steps(const Phase& phase, int member);
   void wait_for(int64_t finished, Weights weights) const;
@@ -60,7 +63,10 @@ class Executor {
   std::vector<std::vector<quern_plugin_event>> events_;  // of each thread, if profiled
   std::vector<Phase> phases_;
   std::vector<SharedStep> shared_;
-  alignas(128) std::atomic<int64_t> claimed_ = 0;
+  struct alignas(128) Line {
+    std::atomic<int64_t> claimed = 0;
+  };
+  std::vector<Line> lines_;  // each thread's, and then the shared one
   alignas(128) std::atomic<int64_t> finished_ = 0;
   alignas(128) Team team_;
 };

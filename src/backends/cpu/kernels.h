@@ -77,13 +77,14 @@ struct Product {
   const ir::WindowGrid* windows = nullptr;
 };
 
-// How a product divides, which depends on its weights alone.
+// How a product divides.
 struct ProductPlan {
-  ProductPlan(const Matrix& weight, const Matrix& multiplier);
+  ProductPlan(const Matrix& weight, const Matrix& multiplier, int64_t rows);
 
   int64_t group_rows;   // a multiple of every variant's tiles
   int64_t pass_strips;  // these share each piece of input while it is in cache
   bool all_floats;
+  bool by_rows = false;  // the weights stay in each thread's cache, and threads take different rows
 };
 
 int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, int64_t taps = 0);

@@ -39,6 +39,8 @@ struct Work {
   int64_t cost = 0;                   // of all units, roughly in bytes read from memory
   int64_t largest_claim = INT64_MAX;  // the most units that a thread takes at once
   kit::KernelId kernel = -1;          // if it is not the step's first
+  // Each thread starts on its own stretch of the units, where it probably made the input too.
+  bool in_shares = false;
 };
 
 using Weights = std::span<const uint8_t>;

@@ -72,7 +72,11 @@ class StepBuilder {
   template <class Kernel>
   void add_for_rows(const Operand& value, int64_t cost_of_row, const Kernel& kernel,
                     int64_t workspace_bytes = 0) {
-    add({.work = [=](const Frame& frame) { return Work{value.rows(frame), value.rows(frame) * cost_of_row}; },
+    add({.work =
+             [=](const Frame& frame) {
+               return Work{
+                   .units = value.rows(frame), .cost = value.rows(frame) * cost_of_row, .in_shares = true};
+             },
          .run =
              [=](const Frame& frame, Range rows, uint8_t* workspace) {
                for (int64_t row = rows.begin; row < rows.end; ++row) kernel(frame, row, workspace);
@@ -85,7 +89,11 @@ class StepBuilder {
   void add_for_pieces(const Operand& value, const Kernel& kernel) {
     constexpr int64_t piece = 1024;
     const auto count = [=](const Frame& frame) { return value.rows(frame) * value.columns; };
-    add({.work = [=](const Frame& frame) { return Work{divide_up(count(frame), piece), 4 * count(frame)}; },
+    add({.work =
+             [=](const Frame& frame) {
+               return Work{
+                   .units = divide_up(count(frame), piece), .cost = 4 * count(frame), .in_shares = true};
+             },
          .run =
              [=](const Frame& frame, Range units, uint8_t*) {
                kernel(frame, units.begin * piece,

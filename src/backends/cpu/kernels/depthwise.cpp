@@ -1,5 +1,6 @@
 // Direct depthwise convolution. A lane is a channel. A run of taps stays in registers, and each input is
 // loaded once for all the outputs of a tile that it reaches.
+#include "backends/cpu/kernels/math.h"
 #include "backends/cpu/kernels/windows.h"
 
 namespace quern::cpu {
@@ -13,11 +14,10 @@ struct Line {
   const float* start;
   int64_t channels;
   int64_t width;
-  int64_t count;  // of the channels that are left
 
   template <bool Whole>
   QUERN_INLINE F32 at(const float* address) const {
-    return Whole ? load(address) : load_some(address, count);
+    return Whole ? load(address) : load_some(address, channels);
   }
 };
 
@@ -53,86 +53,100 @@ QUERN_INLINE void add_tap(const Line& line, int64_t left, int64_t stride, const 
   }
 }
 
-struct Tile {
-  const ir::WindowGrid& grid;
-  Place place;  // of its first output
-  int64_t outputs;
+struct Job {
+  ir::WindowGrid grid;
   const float* filter;
-  const float* bias;
-  float* target;
+  Epilogue epilogue;
 };
 
 // Taps go in runs of `Taps`, and the rest singly. Without `Whole`, there are fewer channels than lanes.
 template <int Taps, int Stride, bool Whole, bool Inside>
-void convolve(const Tile& job) {
-  const ir::WindowGrid grid = job.grid;
+QUERN_INLINE void convolve_tile(const Job& job, const Place& place, Range taps_down, int64_t outputs,
+                                float* target) {
+  const ir::WindowGrid& grid = job.grid;
   const int64_t channels = grid.channels;
+  const int64_t left = grid.across.source(place.across, 0);
   for (int64_t next = 0; next < channels; next += lanes) {
     const int64_t first = Whole ? std::min(next, channels - lanes) : 0;  // the last vector may overlap
     F32 sums[tile] = {};
-    for (int64_t tap_down = 0; tap_down < grid.down.size; ++tap_down) {
-      const int64_t y = grid.down.source(job.place.down, tap_down);
-      if (y < 0 || y >= grid.height) continue;
-      const Line line = {job.place.image + y * grid.width * channels + first, channels, grid.width,
-                         channels - first};
+    for (int64_t tap_down = taps_down.begin; tap_down < taps_down.end; ++tap_down) {
+      const Line line = {place.image + grid.down.source(place.down, tap_down) * grid.width * channels + first,
+                         channels, grid.width};
       const float* filter = job.filter + tap_down * grid.across.size * channels + first;
       int64_t tap = 0;
       if constexpr (Taps > 1) {
-        for (const int64_t left = grid.across.source(job.place.across, 0); tap + Taps <= grid.across.size;
-             tap += Taps) {
+        for (; tap + Taps <= grid.across.size; tap += Taps) {
           add_taps<Taps, Stride, Whole, Inside>(line, left + tap, filter + tap * channels, sums);
         }
       }
       for (; tap < grid.across.size; ++tap) {
-        add_tap<Whole>(line, grid.across.source(job.place.across, tap), grid.across.stride,
-                       filter + tap * channels, sums);
+        add_tap<Whole>(line, left + tap * grid.across.dilation, grid.across.stride, filter + tap * channels,
+                       sums);
       }
     }
-    const F32 bias = job.bias != nullptr ? load_some(job.bias + first, channels - first) : F32{};
+    if (job.epilogue.bias != nullptr) {
+      const F32 bias = load_some(job.epilogue.bias + first, Whole ? lanes : channels);
+      QUERN_UNROLL
+      for (F32& sum : sums) sum += bias;
+    }
+    apply_cheap(job.epilogue.activation, sums);
     QUERN_UNROLL
     for (int output = 0; output < tile; ++output) {
-      if (output < job.outputs)
-        store_some(job.target + output * channels + first, Whole ? lanes : channels, sums[output] + bias);
+      if (output < outputs)
+        store_some(target + output * channels + first, Whole ? lanes : channels, sums[output]);
     }
   }
 }
 
-using Kernel = void (*)(const Tile&);
+// From `place` along its line, to `end`.
+template <int Taps, int Stride, bool Whole>
+void convolve(const Job& shared, Place place, int64_t end, float* target) {
+  const Job job = shared;  // a copy, which the stores cannot alias
+  const ir::WindowGrid& grid = job.grid;
+  Range taps_down = {0, grid.down.size};
+  while (taps_down.begin < taps_down.end && grid.down.source(place.down, taps_down.begin) < 0)
+    ++taps_down.begin;
+  while (taps_down.begin < taps_down.end && grid.down.source(place.down, taps_down.end - 1) >= grid.height)
+    --taps_down.end;
+  for (; place.across < end; place.across += tile, target += tile * grid.channels) {
+    const int64_t outputs = std::min<int64_t>(tile, end - place.across);
+    if (Taps > 1 && grid.across.source(place.across, 0) >= 0 &&
+        grid.across.source(place.across + tile - 1, grid.across.size - 1) < grid.width) {
+      convolve_tile<Taps, Stride, Whole, true>(job, place, taps_down, outputs, target);
+    } else {
+      convolve_tile<Taps, Stride, Whole, false>(job, place, taps_down, outputs, target);
+    }
+  }
+}
 
-template <bool Inside>
-Kernel kernel_for(const ir::WindowGrid& grid) {
+auto kernel_for(const ir::WindowGrid& grid) {
   const ir::WindowAxis& axis = grid.across;
-  if (grid.channels < lanes) return convolve<1, 1, false, false>;
-  if (axis.dilation > 1 || axis.stride > 2 || axis.size < 3) return convolve<1, 1, true, false>;
-  if (axis.stride == 2) return axis.size < 5 ? convolve<3, 2, true, Inside> : convolve<5, 2, true, Inside>;
-  if (axis.size < 5 || axis.size == 9) return convolve<3, 1, true, Inside>;
-  return axis.size % 5 < axis.size % 7 ? convolve<5, 1, true, Inside> : convolve<7, 1, true, Inside>;
+  if (grid.channels < lanes) return &convolve<1, 1, false>;
+  if (axis.dilation > 1 || axis.stride > 2 || axis.size < 3) return &convolve<1, 1, true>;
+  if (axis.stride == 2) return axis.size < 5 ? &convolve<3, 2, true> : &convolve<5, 2, true>;
+  if (axis.size < 5 || axis.size == 9) return &convolve<3, 1, true>;
+  return axis.size % 5 < axis.size % 7 ? &convolve<5, 1, true> : &convolve<7, 1, true>;
 }
 
 }  // namespace
 
 void depthwise_conv(const ir::WindowGrid& grid, const float* image, const float* filter,
                     const Epilogue& epilogue, float* output, Range units) {
-  const Kernel kernels[] = {kernel_for<false>(grid), kernel_for<true>(grid)};
+  const Job job = {grid, filter, epilogue};
+  const auto kernel = kernel_for(grid);
   const int64_t units_across = divide_up(grid.places_across, depthwise_unit_places);
   for (int64_t unit = units.begin; unit < units.end; ++unit) {
-    const int64_t line = unit / units_across * grid.places_across;
     const int64_t first = unit % units_across * depthwise_unit_places;
     const int64_t end = std::min(first + depthwise_unit_places, grid.places_across);
-    for (Place place(grid, image, line + first); place.across < end; place.across += tile) {
-      const bool inside = grid.across.source(place.across, 0) >= 0 &&
-                          grid.across.source(place.across + tile - 1, grid.across.size - 1) < grid.width;
-      const int64_t outputs = std::min<int64_t>(tile, end - place.across);
-      const int64_t offset = (line + place.across) * grid.channels;
-      float* y = output + offset;
-      kernels[inside ? 1 : 0]({grid, place, outputs, filter, epilogue.bias, y});
-      // The tile is still in the first-level cache.
-      const int64_t count = outputs * grid.channels;
-      if (epilogue.activation) unary(*epilogue.activation, y, y, count);
-      if (epilogue.residual != nullptr)
-        binary(ir::Binary::Function::add, y, epilogue.residual + offset, false, y, count);
-      if (epilogue.last_activation) unary(*epilogue.last_activation, y, y, count);
-    }
+    const int64_t place = unit / units_across * grid.places_across + first;
+    float* y = output + place * grid.channels;
+    kernel(job, Place(grid, image, place), end, y);
+    // The unit's results are still in cache.
+    const int64_t count = (end - first) * grid.channels;
+    if (epilogue.activation && !is_cheap(epilogue.activation)) unary(*epilogue.activation, y, y, count);
+    if (epilogue.residual != nullptr)
+      binary(ir::Binary::Function::add, y, epilogue.residual + (y - output), false, y, count);
+    if (epilogue.last_activation) unary(*epilogue.last_activation, y, y, count);
   }
 }
 

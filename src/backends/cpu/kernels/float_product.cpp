@@ -1,13 +1,41 @@
 #include "backends/cpu/kernels/float_product.h"
 
+#include "backends/cpu/kernels/math.h"
+
 namespace quern::cpu {
 namespace {
 
+// One vector of columns, from `column`, of the rows from `first_row`.
+template <int Tokens>
+QUERN_INLINE void put(F32 (&sums)[Tokens], const FloatTarget& target, int64_t first_row, int64_t column) {
+  const int64_t left = target.columns - column;
+  if (left <= 0) return;
+  const int64_t stride = target.stride;
+  const int64_t offset = first_row * stride + column / strip_rows * target.strip_stride + column % strip_rows;
+  const Epilogue& epilogue = target.epilogue;
+  if (epilogue.bias != nullptr) {
+    const F32 bias = load_some(epilogue.bias + column, left);
+    QUERN_UNROLL
+    for (F32& sum : sums) sum += bias;
+  }
+  apply_cheap(epilogue.activation, sums);
+  if (const float* residual = epilogue.residual) {
+    QUERN_UNROLL
+    for (int token = 0; token < Tokens; ++token)
+      sums[token] += load_some(residual + offset + token * stride, left);
+    apply_cheap(epilogue.last_activation, sums);
+  }
+  float* values = target.values + offset;
+  QUERN_UNROLL
+  for (int token = 0; token < Tokens; ++token) store_some(values + token * stride, left, sums[token]);
+}
+
 template <const Format& F, int Tokens, int Vectors, bool Streams>
-[[gnu::noinline]] void times_tile(const uint8_t* panel, const FloatRows& x, int64_t first_row, F32* totals,
+[[gnu::noinline]] void times_tile(const uint8_t* panel, const FloatRows& x, int64_t first_row,
+                                  const FloatTarget& target, int64_t first_column,
                                   SlowFetch& __restrict fetch) {
   constexpr int column_bytes = F.block_bytes * panel_rows;
-  F32 sums[Tokens][Vectors] = {};
+  F32 sums[Vectors][Tokens] = {};
   for (int64_t piece = 0; piece < x.pieces; ++piece) {
     const float* rows[Tokens];
     QUERN_UNROLL
@@ -30,35 +58,27 @@ template <const Format& F, int Tokens, int Vectors, bool Streams>
           const F32 input = splat(rows[token][column]);
           QUERN_UNROLL
           for (int side = 0; side < Vectors; ++side)
-            sums[token][side] = fma(weights[side], input, sums[token][side]);
+            sums[side][token] = fma(weights[side], input, sums[side][token]);
         }
       }
     }
   }
   QUERN_UNROLL
-  for (int token = 0; token < Tokens; ++token) {
-    totals[token * Floats::count] = sums[token][0];
-    totals[token * Floats::count + 1] = Vectors == 2 ? sums[token][Vectors - 1] : F32{};
-  }
+  for (int side = 0; side < Vectors; ++side) put(sums[side], target, first_row, first_column + side * lanes);
 }
 
 template <const Format& F>
-void times_strip(const uint8_t* strip, int64_t outputs, const FloatRows& x, Floats* totals, SlowFetch& fetch,
-                 bool streams) {
-  for (int index = 0; index < panels_per_strip; ++index) {
-    const uint8_t* panel = strip + index * panel_rows * F.block_bytes * x.pieces * x.length;
-    F32* sums = &(*totals)[index * panel_vectors];
-    const int64_t left = outputs - index * panel_rows;
-    if (left <= 0) {
-      for (int64_t row = 0; row < x.rows; ++row)
-        std::fill_n(sums + row * Floats::count, panel_vectors, F32{});
-    } else if (streams) {
-      times_tile<F, 1, 2, true>(panel, x, 0, sums, fetch);
-    } else if (left <= lanes && x.rows == float_tile) {
-      times_tile<F, float_tile, 1, false>(panel, x, 0, sums, fetch);
+void times_strips(const uint8_t* weights, int64_t strips, const FloatRows& x, const FloatTarget& target,
+                  SlowFetch& fetch, bool streams) {
+  for (int64_t column = 0; column < std::min(strips * strip_rows, target.columns); column += panel_rows) {
+    const uint8_t* panel = weights + column * F.block_bytes * x.pieces * x.length;
+    if (streams) {
+      times_tile<F, 1, 2, true>(panel, x, 0, target, column, fetch);
+    } else if (target.columns - column <= lanes && x.rows == float_tile) {
+      times_tile<F, float_tile, 1, false>(panel, x, 0, target, column, fetch);
     } else {
       for_each_tile<float_tile>({0, x.rows}, [&]<int Tokens>(int64_t row) {
-        times_tile<F, Tokens, 2, false>(panel, x, row, sums + row * Floats::count, fetch);
+        times_tile<F, Tokens, 2, false>(panel, x, row, target, column, fetch);
       });
     }
   }
@@ -66,13 +86,11 @@ void times_strip(const uint8_t* strip, int64_t outputs, const FloatRows& x, Floa
 
 }  // namespace
 
-void multiply_floats(const Format& format, const uint8_t* strip, int64_t outputs, const FloatRows& x,
-                     Floats* totals, SlowFetch& fetch, bool streams) {
-  const auto kernel = for_format(format, []<const Format & F>() -> decltype(&times_strip<format::f32>) {
-    if constexpr (!F.quantised()) return &times_strip<F>;
+FloatProduct float_product(const Format& format) {
+  return for_format(format, []<const Format & F>() -> FloatProduct {
+    if constexpr (!F.quantised()) return &times_strips<F>;
     return nullptr;
   });
-  kernel(strip, outputs, x, totals, fetch, streams);
 }
 
 }  // namespace quern::cpu

@@ -15,10 +15,19 @@ struct FloatRows {
   int64_t rows;
 };
 
-// Sets totals[row] for one strip, of which `outputs` rows are real. It steps `fetch` once for each
-// float_fetch_columns of each panel.
-void multiply_floats(const Format& format, const uint8_t* strip, int64_t outputs, const FloatRows& x,
-                     Floats* totals, SlowFetch& fetch, bool streams);
+// Where a tile's sums go, for some strips.
+struct FloatTarget {
+  float* values;   // of the first row and strip
+  int64_t stride;  // between rows
+  int64_t strip_stride;
+  int64_t columns;    // that exist, from the first strip on
+  Epilogue epilogue;  // whose activations are cheap; its pointers are of the first row and strip too
+};
+
+// It steps `fetch` once for each float_fetch_columns of each panel.
+using FloatProduct = void (*)(const uint8_t* weights, int64_t strips, const FloatRows& x,
+                              const FloatTarget& target, SlowFetch& fetch, bool streams);
+FloatProduct float_product(const Format& format);
 
 inline constexpr int64_t float_fetch_columns = 64;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <numbers>
+#include <optional>
 
 #include "backends/cpu/simd/simd.h"
 #include "ir/ops.h"
@@ -70,6 +71,23 @@ QUERN_INLINE F32 evaluate(F32 x) {
     case F::hard_sigmoid: return ramp();
   }
   return x;
+}
+
+// Activations that cost so little that a kernel applies them to its sums while those are in registers.
+constexpr bool is_cheap(std::optional<ir::Unary::Function> function) {
+  return !function || function == ir::Unary::Function::relu || function == ir::Unary::Function::hard_swish;
+}
+
+// Does nothing for any other.
+template <size_t Count>
+QUERN_INLINE void apply_cheap(std::optional<ir::Unary::Function> function, F32 (&sums)[Count]) {
+  if (function == ir::Unary::Function::relu) {
+    QUERN_UNROLL
+    for (F32& sum : sums) sum = evaluate<ir::Unary::Function::relu>(sum);
+  } else if (function == ir::Unary::Function::hard_swish) {
+    QUERN_UNROLL
+    for (F32& sum : sums) sum = evaluate<ir::Unary::Function::hard_swish>(sum);
+  }
 }
 
 }  // namespace quern::cpu

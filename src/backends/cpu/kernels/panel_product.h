@@ -54,6 +54,7 @@ QUERN_INLINE void stream(const uint8_t* weights, int64_t offset) {
 // Fetches `bytes` from `start` into the second-level cache, a little at each of at most `steps` steps.
 class SlowFetch {
  public:
+  SlowFetch() = default;
   SlowFetch(const uint8_t* start, int64_t bytes, int64_t steps)
       : next_(reinterpret_cast<uintptr_t>(start)),
         end_(next_ + bytes),
@@ -66,9 +67,9 @@ class SlowFetch {
   }
 
  private:
-  uintptr_t next_;
-  uintptr_t end_;
-  uintptr_t per_step_;
+  uintptr_t next_ = 0;
+  uintptr_t end_ = 0;
+  uintptr_t per_step_ = 0;
 };
 
 // Covers the rows with tiles of `Tile` and then smaller ones, calling tile.operator()<size>(first row).

@@ -1,24 +1,22 @@
 // A fused product: the order in which panels meet the input, and what is done with their sums.
-#include "backends/cpu/kernels/float_product.h"
-#include "backends/cpu/kernels/windows.h"
+#include "backends/cpu/kernels/math.h"
+#include "backends/cpu/kernels/row_source.h"
 
 namespace quern::cpu {
 namespace {
 
 constexpr int64_t most_group_rows = 264;
-constexpr int64_t small_group_rows = 24;
+constexpr int64_t small_group_rows = 12;
 constexpr int64_t strips_at_once = 4;
 // A pass's float weights stay in the second-level cache while the next pass's arrive.
 constexpr int64_t float_pass_bytes = 320 << 10;
-// Pieces shorter than this are quicker to copy into whole rows than to visit.
-constexpr int64_t shortest_piece = 16;
 static_assert(most_group_rows % small_group_rows == 0 && small_group_rows % token_tile == 0 &&
               small_group_rows % float_tile == 0);
 
 struct Workspace {
   alignas(cache_line) uint8_t unpacked[unpacked_chunk_bytes];
   Floats totals[2][strips_at_once * most_group_rows];  // of the weight and the multiplier: [strip, row]
-  // Then room to pack a pass's strips, for weights that are in file layout; then a convolution's WindowRoom.
+  // Then room to pack a pass's strips, for weights that are in file layout; then a RowSource's room.
 };
 
 int64_t packing_bytes(const Matrix& weight) {
@@ -36,53 +34,6 @@ const uint8_t* packed_strips(const Matrix& weight, Range strips, uint8_t* room) 
        std::min(weight.rows, strips.end * strip_rows) - strips.begin * strip_rows, room);
   return room;
 }
-
-// Finds the pieces of a tile's rows.
-class RowSource {
- public:
-  static int64_t room_bytes(int64_t columns, int64_t taps) {
-    if (taps == 0) return 0;
-    return taps * float_tile * 8 + 4 * (columns / taps < shortest_piece ? float_tile * columns : columns);
-  }
-
-  RowSource(const Product& job, uint8_t* room) : job_(job) {
-    if (job.windows == nullptr) return;
-    starts_ = reinterpret_cast<const float**>(room);
-    floats_ = reinterpret_cast<float*>(starts_ + job.windows->taps() * float_tile);
-    if (!copies()) std::fill_n(floats_, job.windows->channels, 0.0F);
-  }
-
-  FloatRows rows(Range range) {
-    const int64_t count = range.end - range.begin;
-    const int64_t columns = job_.weight.columns;
-    if (job_.windows == nullptr || copies()) {
-      for (int64_t row = 0; row < count; ++row) {
-        if (job_.windows != nullptr)
-          copy_window(*job_.windows, job_.input.values, range.begin + row, 0, floats_ + row * columns);
-        plain_[row] = job_.windows != nullptr ? floats_ + row * columns
-                                              : job_.input.values + (range.begin + row) * columns;
-      }
-      return {plain_, 1, columns, count};
-    }
-    const ir::WindowGrid& grid = *job_.windows;
-    for (int64_t row = 0; row < count; ++row) {
-      const float** start = starts_ + row;
-      for_each_tap(grid, job_.input.values, range.begin + row, [&](const float* source) {
-        *start = source != nullptr ? source : floats_;
-        start += float_tile;
-      });
-    }
-    return {starts_, grid.taps(), grid.channels, count};
-  }
-
- private:
-  bool copies() const { return job_.windows->channels < shortest_piece; }
-
-  const Product& job_;
-  const float* plain_[float_tile] = {};
-  const float** starts_ = nullptr;
-  float* floats_ = nullptr;  // a tile's copied windows, or the zeros that stand for padding
-};
 
 // Fills totals[strip, row] for a few strips of a quantised weight.
 void multiply_integers(const Product& job, const Matrix& weight, const uint8_t* data, int64_t strips,
@@ -171,54 +122,91 @@ void finish(const Product& job, Range strips, Range rows, Workspace& workspace) 
                  });
 }
 
-// Float weights meet one tile of rows at a time, so that its sums are still in the first-level cache when
-// they are finished. Quantised weights are unpacked once for all rows.
-void run_pass(const Product& job, const ProductPlan& plan, Range pass, Range all_rows, Workspace& workspace) {
-  auto* room = reinterpret_cast<uint8_t*>(&workspace + 1);
-  const Matrix* weights[] = {&job.weight, &job.multiplier};
-  const uint8_t* data[] = {packed_strips(job.weight, pass, room),
-                           packed_strips(job.multiplier, pass, room + packing_bytes(job.weight))};
-  RowSource source(job, room + packing_bytes(job.weight) + packing_bytes(job.multiplier));
-  const int64_t pass_bytes = (pass.end - pass.begin) * job.weight.strip_bytes();
-  const int64_t tiles = divide_up(all_rows.end - all_rows.begin, float_tile);
-  const bool more_follow = plan.all_floats && job.weight.packed && pass.end < job.weight.strips();
-  SlowFetch fetch(data[0] + pass_bytes, more_follow ? pass_bytes : 0,
-                  tiles * (pass.end - pass.begin) * panels_per_strip *
-                      divide_up(job.weight.columns, float_fetch_columns));
+// Some strips times some rows.
+class Pass {
+ public:
+  Pass(const Product& job, const ProductPlan& plan, Range strips, Range rows, Workspace& workspace)
+      : job_(job),
+        strips_(strips),
+        rows_(rows),
+        workspace_(workspace),
+        data_{packed_strips(job.weight, strips, room()),
+              packed_strips(job.multiplier, strips, room() + packing_bytes(job.weight))},
+        source_(job, room() + packing_bytes(job.weight) + packing_bytes(job.multiplier)),
+        fetch_(fetch_of_next(plan)) {}
 
-  const int64_t row_step = plan.all_floats ? float_tile : most_group_rows;
-  for (int64_t first_row = all_rows.begin; first_row < all_rows.end; first_row += row_step) {
-    const Range rows = {first_row, std::min(first_row + row_step, all_rows.end)};
-    FloatRows x = {};
-    if (plan.all_floats) x = source.rows(rows);
-    for (int64_t first = pass.begin; first < pass.end; first += strips_at_once) {
-      const Range strips = {first, std::min(first + strips_at_once, pass.end)};
-      for (int which = 0; which < 2 && weights[which]->format != nullptr; ++which) {
-        const Matrix& weight = *weights[which];
-        const uint8_t* start = data[which] + (first - pass.begin) * weight.strip_bytes();
-        Floats* totals = workspace.totals[which];
-        if (weight.format->quantised()) {
-          multiply_integers(job, weight, start, strips.end - first, rows, totals, workspace);
-          continue;
-        }
-        for (int64_t row = rows.begin; row < rows.end; row += float_tile) {
-          if (!plan.all_floats) x = source.rows({row, std::min(row + float_tile, rows.end)});
-          for (int64_t strip = 0; strip < strips.end - first; ++strip) {
-            multiply_floats(*weight.format, start + strip * weight.strip_bytes(),
-                            weight.rows - (first + strip) * strip_rows, x,
-                            totals + strip * (rows.end - rows.begin) + (row - rows.begin), fetch,
-                            job.streams);
-          }
-        }
-      }
-      finish(job, strips, rows, workspace);
+  // Sums go straight from registers to the output.
+  void run_direct() {
+    const FloatProduct product = float_product(*job_.weight.format);
+    const int64_t column = strips_.begin * strip_rows;
+    const int64_t columns = job_.output.columns;
+    FloatTarget target = {nullptr, columns, strip_rows, columns - column, job_.epilogue};
+    if (job_.epilogue.bias != nullptr) target.epilogue.bias += column;
+    for (int64_t row = rows_.begin; row < rows_.end; row += float_tile) {
+      target.values = job_.output.values + row * columns + column;
+      if (job_.epilogue.residual != nullptr)
+        target.epilogue.residual = job_.epilogue.residual + row * columns + column;
+      product(data_[0], strips_.end - strips_.begin,
+              source_.rows({row, std::min(row + float_tile, rows_.end)}), target, fetch_, job_.streams);
     }
   }
-}
+
+  // Sums wait in the workspace. Quantised weights are unpacked once for all rows; float ones take a tile of
+  // rows at a time, so that the sums are still in the first-level cache when they are finished.
+  void run_staged(int64_t row_step) {
+    for (int64_t first_row = rows_.begin; first_row < rows_.end; first_row += row_step) {
+      const Range rows = {first_row, std::min(first_row + row_step, rows_.end)};
+      for (int64_t first = strips_.begin; first < strips_.end; first += strips_at_once) {
+        const Range strips = {first, std::min(first + strips_at_once, strips_.end)};
+        multiply(job_.weight, 0, strips, rows);
+        if (job_.multiplier.format != nullptr) multiply(job_.multiplier, 1, strips, rows);
+        finish(job_, strips, rows, workspace_);
+      }
+    }
+  }
+
+ private:
+  uint8_t* room() const { return reinterpret_cast<uint8_t*>(&workspace_ + 1); }
+
+  SlowFetch fetch_of_next(const ProductPlan& plan) const {
+    if (!plan.all_floats || !job_.weight.packed || job_.streams || strips_.end == job_.weight.strips())
+      return {};
+    const int64_t count = strips_.end - strips_.begin;
+    const int64_t steps = divide_up(rows_.end - rows_.begin, float_tile) * count * panels_per_strip *
+                          divide_up(job_.weight.columns, float_fetch_columns);
+    return {data_[0] + count * job_.weight.strip_bytes(), count * job_.weight.strip_bytes(), steps};
+  }
+
+  void multiply(const Matrix& weight, int which, Range strips, Range rows) {
+    const uint8_t* data = data_[which] + (strips.begin - strips_.begin) * weight.strip_bytes();
+    const int64_t count = strips.end - strips.begin;
+    Floats* totals = workspace_.totals[which];
+    if (weight.format->quantised())
+      return multiply_integers(job_, weight, data, count, rows, totals, workspace_);
+    const int64_t row_count = rows.end - rows.begin;
+    // What no column fills is computed on too, and must not be a slow subnormal.
+    if (strips.end * strip_rows > weight.rows)
+      std::fill_n(totals + (count - 1) * row_count, row_count, Floats{});
+    for (int64_t row = rows.begin; row < rows.end; row += float_tile) {
+      const FloatTarget target = {reinterpret_cast<float*>(totals + (row - rows.begin)), strip_rows,
+                                  row_count * strip_rows, weight.rows - strips.begin * strip_rows};
+      float_product (*weight.format)(data, count, source_.rows({row, std::min(row + float_tile, rows.end)}),
+                                     target, fetch_, job_.streams);
+    }
+  }
+
+  const Product& job_;
+  Range strips_;
+  Range rows_;
+  Workspace& workspace_;
+  const uint8_t* data_[2];  // of the weight and the multiplier, packed
+  RowSource source_;
+  SlowFetch fetch_;
+};
 
 }  // namespace
 
-ProductPlan::ProductPlan(const Matrix& weight, const Matrix& multiplier)
+ProductPlan::ProductPlan(const Matrix& weight, const Matrix& multiplier, int64_t rows)
     : group_rows(most_group_rows),
       pass_strips(strips_at_once),
       all_floats(!weight.format->quantised() &&
@@ -226,7 +214,11 @@ ProductPlan::ProductPlan(const Matrix& weight, const Matrix& multiplier)
   if (!all_floats || packing_bytes(weight) + packing_bytes(multiplier) > 0) return;
   const int64_t strip_bytes = weight.strip_bytes() * (multiplier.format == nullptr ? 1 : 2);
   pass_strips = std::max<int64_t>(float_pass_bytes / strip_bytes, 1);
-  if (pass_strips >= weight.strips()) group_rows = small_group_rows;  // nothing is read twice from afar
+  by_rows = pass_strips >= weight.strips() && 4 * rows > weight.rows && rows > 8 * small_group_rows;
+  // Otherwise groups are equal, so that threads can have equal shares.
+  group_rows = by_rows
+                   ? small_group_rows
+                   : round_up(divide_up(rows + 1, divide_up(rows + 1, most_group_rows)), small_group_rows);
 }
 
 int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, int64_t taps) {
@@ -235,16 +227,21 @@ int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, 
 }
 
 void run_product(const Product& product, Range units, uint8_t* workspace) {
-  const ProductPlan plan(product.weight, product.multiplier);
+  const ProductPlan plan(product.weight, product.multiplier, product.output.rows);
+  const bool direct = plan.all_floats && product.multiplier.format == nullptr &&
+                      product.output.blocks == nullptr && is_cheap(product.epilogue.activation) &&
+                      is_cheap(product.epilogue.last_activation);
   const int64_t all_strips = product.weight.strips();
   while (units.begin < units.end) {
     const int64_t first_row = units.begin / all_strips * plan.group_rows;
     const int64_t first = units.begin % all_strips;
     const int64_t count = std::min({plan.pass_strips, all_strips - first, units.end - units.begin});
-    run_pass(product, plan, {first, first + count},
-             {first_row, std::min(first_row + plan.group_rows, product.output.rows)},
-             *reinterpret_cast<Workspace*>(workspace));
-    units.begin += count;
+    const int64_t groups = plan.by_rows && count == all_strips ? (units.end - units.begin) / all_strips : 1;
+    Pass pass(product, plan, {first, first + count},
+              {first_row, std::min(first_row + groups * plan.group_rows, product.output.rows)},
+              *reinterpret_cast<Workspace*>(workspace));
+    direct ? pass.run_direct() : pass.run_staged(plan.all_floats ? float_tile : most_group_rows);
+    units.begin += groups * count;
   }
 }
 

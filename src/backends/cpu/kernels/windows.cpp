@@ -36,7 +36,7 @@ void copy_window(const ir::WindowGrid& grid, const float* image, int64_t number,
     }
     return;
   }
-  for_each_tap(grid, image, number, [&](const float* source) {
+  for_each_tap(grid, place, [&](const float* source) {
     source != nullptr ? copy(source, grid.channels, row) : set(fill, grid.channels, row);
     row += grid.channels;
   });
@@ -63,7 +63,7 @@ void pool(ir::Pool::Function function, const ir::WindowGrid& grid, const float* 
   const bool highest = function == ir::Pool::Function::max;
   const int64_t count = grid.channels;
   set(highest ? -INFINITY : 0, count, target);
-  for_each_tap(grid, image, place, [&](const float* source) {
+  for_each_tap(grid, Place(grid, image, place), [&](const float* source) {
     for (int64_t i = 0; source != nullptr && i < count; i += lanes) {
       const F32 next = load_some(source + i, count - i);
       const F32 so_far = load_some(target + i, count - i);

@@ -13,13 +13,20 @@ struct Place {
         down(place / grid.places_across % grid.places_down),
         across(place % grid.places_across) {}
 
+  QUERN_INLINE void advance(const ir::WindowGrid& grid) {
+    if (++across < grid.places_across) return;
+    across = 0;
+    if (++down < grid.places_down) return;
+    down = 0;
+    image += grid.height * grid.width * grid.channels;
+  }
+
   const float* image;
   int64_t down, across;
 };
 
 // Calls visit(the channels under it) for each tap in order, with null in the padding.
-QUERN_INLINE void for_each_tap(const ir::WindowGrid& grid, const float* images, int64_t number, auto visit) {
-  const Place place(grid, images, number);
+QUERN_INLINE void for_each_tap(const ir::WindowGrid& grid, const Place& place, auto visit) {
   for (int64_t tap_down = 0; tap_down < grid.down.size; ++tap_down) {
     const int64_t y = grid.down.source(place.down, tap_down);
     for (int64_t tap = 0; tap < grid.across.size; ++tap) {
