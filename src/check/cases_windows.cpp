@@ -147,6 +147,10 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
       return Values{convolve(c, *format, c.input({1, 28, 28, 128}), 128, three_by_three())};
     });
   }
+  suite.add("in groups, with a weight in PyTorch's layout", [](CaseBuilder& c) {
+    const Value weight = reshape(transpose(c.weight(format::f32, {6, 4, 3}), {0, 2, 1}), {6, 12});
+    return Values{apply(ir::Conv{{{3}}, 2}, c.input({9, 8}), weight)};
+  });
   suite.add_large("weights that outgrow a cache", [](CaseBuilder& c) {
     return Values{convolve(c, format::f32, c.input({1, 3, 5, 128}), 200, three_by_three())};
   });

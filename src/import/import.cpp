@@ -10,6 +10,9 @@ namespace {
 const Family& family_of(const Config& config) {
   // timm writes no model type. This is the one that transformers gives its models.
   const bool is_timm = !config.is_set("model_type") && config.is_set("architecture");
+  if (!is_timm && !config.is_set("model_type")) {
+    fail(Code::unsupported, "config.json gives no model_type, so it is no model that quern knows");
+  }
   const std::string model_type = is_timm ? "timm_wrapper" : config.text("model_type", std::nullopt);
   std::string supported;
   for (const Family& family : families) {

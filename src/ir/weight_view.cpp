@@ -34,6 +34,18 @@ WeightView view_by_axes(const Weight& weight) {
   return {weight.view.stored, weight.view.offset, extents, dense_strides(extents)};
 }
 
+// Rows of a reshaped weight can still be cut where its view's outermost axis divides them, as a grouped
+// convolution needs.
+bool cut_outermost(const Slice& slice, const Weight& weight, Weight& result) {
+  const WeightView& view = weight.view;
+  if (view.whole() || slice.axis != 0 || slice.step != 1 || weight.shape[0].constant % view.extents[0] != 0) return false;
+  const int64_t rows = weight.shape[0].constant / view.extents[0];
+  if (slice.first % rows != 0 || result.shape[0].constant % rows != 0) return false;
+  result.view.offset += slice.first / rows * view.strides[0];
+  result.view.extents[0] = result.shape[0].constant / rows;
+  return true;
+}
+
 // Zero unless each is positive and the product is in range.
 int64_t product_of(const Extents& extents) {
   int64_t product = 1;
@@ -52,6 +64,7 @@ std::optional<Weight> folded(const Op& op, const Weight& weight) {
     if (weight.view.whole()) result.view = view_by_axes(weight);
   } else if (const auto* slice = std::get_if<Slice>(&op)) {
     result.shape = slice->infer(in).shape;
+    if (cut_outermost(*slice, weight, result)) return result;
     result.view = view_by_axes(weight);
     result.view.offset += slice->first * result.view.strides[slice->axis];
     result.view.extents = extents_of(result.shape);
