@@ -47,6 +47,8 @@ if(QUERN_BUILD_TESTS)
   include(cmake/test_plugins.cmake)
 endif()
 
+include(cmake/fuzz.cmake)
+
 add_executable(read_bandwidth bench/read_bandwidth.cpp)
 target_link_libraries(read_bandwidth PRIVATE quern_base)
 set_target_properties(read_bandwidth PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

@@ -36,3 +36,12 @@ if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
   # For the linter, one emulated build says all that three would.
   set_target_properties(quern-emulated-avx2 quern-emulated-avxvnni PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
+
+# ThreadSanitizer gets only the tests that share things between threads, and only one CPU variant.
+if(QUERN_SANITIZE STREQUAL "thread")
+  add_executable(threads_test tests/api/graph_threads_test.cpp tests/backends/cpu_executor_test.cpp
+                              src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
+  target_link_libraries(threads_test PRIVATE quern::quern quern_formats quern_kit GTest::gmock GTest::gtest_main)
+  target_include_directories(threads_test PRIVATE tests)
+  add_dependencies(threads_test quern-cpu-baseline quern-reference)
+endif()

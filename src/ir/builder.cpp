@@ -41,6 +41,14 @@ Value Builder::add(Op op, std::span<const Value> operands) {
   const Id id = graph_.size();
   if (id >= most_nodes) fail(Code::unsupported, "a graph has at most {} nodes", most_nodes);
   const std::string name = full_name_of(op);
+  std::visit(
+      [](const auto& held) {
+        if constexpr (requires { held.label; }) {
+          if (held.label.size() > longest_label)
+            fail(Code::invalid_argument, "a label has at most {} bytes", longest_label);
+        }
+      },
+      op);
   Node node{std::move(op)};
   std::vector<Type> types;
   for (const Value& operand : operands) {
@@ -64,7 +72,8 @@ Value Builder::add(Op op, std::span<const Value> operands) {
     std::string context;
     if (const auto* weight = node.as<Weight>(); weight != nullptr && operands.empty())
       context = " " + weight->label;
-    for (const Value& operand : operands) context += "\n  operand " + describe(graph_, operand.id);
+    for (const Value& operand : operands.first(std::min(operands.size(), most_shown_operands)))
+      context += "\n  operand " + describe(graph_, operand.id);
     fail(error.code(), "cannot add {} to the graph{}: {}{}", name,
          graph_.name_.empty() ? "" : fmt::format(" \"{}\"", graph_.name_), error.what(), context);
   }

@@ -11,6 +11,7 @@
 namespace quern::ir {
 
 inline constexpr Id most_nodes = 1 << 16;
+inline constexpr size_t longest_label = 1024;  // each cut of a weight copies its label
 
 class Builder;
 

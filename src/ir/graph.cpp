@@ -46,7 +46,9 @@ bool is_composite(const Op& op) {
 std::string describe(const Graph& graph, Id id) {
   const Node& node = graph[id];
   std::string operands;
-  for (const Id operand : node.operands) operands += (operands.empty() ? "" : ", ") + mention(graph, operand);
+  const size_t shown = std::min(node.operands.size(), most_shown_operands);
+  for (size_t i = 0; i < shown; ++i) operands += (i == 0 ? "" : ", ") + mention(graph, node.operands[i]);
+  if (shown < node.operands.size()) operands += fmt::format(" and {} more", node.operands.size() - shown);
   return fmt::format("{} = {}({}): {}", mention(graph, id), full_name_of(node.op), operands,
                      to_string(node.type));
 }

@@ -43,6 +43,9 @@ class Graph {
   std::vector<Id> outputs_;
 };
 
+// A message shows no more of a node's operands.
+inline constexpr size_t most_shown_operands = 8;
+
 // "%7 = matmul(%5, %6 blk.0.attn_q.weight): floats[$0, 576]"
 std::string describe(const Graph& graph, Id id);
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "support/graph_runner.h"
+#include "support/helpers.h"
 
 namespace quern::cpu {
 namespace {
@@ -10,16 +10,17 @@ namespace {
 // The counts are plain integers, so that ThreadSanitizer sees any unit that is not ordered after its inputs.
 TEST(Executor, EachUnitRunsOnceAndAfterEarlierPhases) {
   for (const int threads : {1, 2, 7, 64}) {
-    Random random(threads);
+    std::mt19937 random(threads);
+    const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
     std::vector<std::vector<int>> runs(40);
     std::vector<Step> steps(runs.size());
     std::atomic<int> early = 0;
     int round = 0;
     for (size_t index = 0; index < steps.size(); ++index) {
-      runs[index].resize(random.below(3) == 0 ? random.below(2) : random.below(50));
-      const Work work = {std::ssize(runs[index]), random.below(3) == 0 ? 1 : 1 << 24, 1 + random.below(20),
-                         -1, random.below(2) == 0};
-      steps[index].phase = index == 0 ? 0 : steps[index - 1].phase + static_cast<int>(random.below(2));
+      runs[index].resize(below(3) == 0 ? below(2) : below(50));
+      const Work work = {std::ssize(runs[index]), below(3) == 0 ? 1 : 1 << 24, 1 + below(20), -1,
+                         below(2) == 0};
+      steps[index].phase = index == 0 ? 0 : steps[index - 1].phase + static_cast<int>(below(2));
       steps[index].work = [work](const Frame&) { return work; };
       steps[index].run = [&, index](const Frame&, Range units, uint8_t*) {
         for (size_t before = 0; steps[before].phase < steps[index].phase; ++before) {

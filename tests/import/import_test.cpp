@@ -103,6 +103,7 @@ TEST_F(Import, NamesAModelInTheHubCache) {
 TEST_F(Import, RefusesByNameWhatItCannotRun) {
   write_weights({});
   const std::vector<std::pair<std::string, std::string>> settings = {
+      {"null", "gives no model_type"},
       {R"("mamba")", R"(model_type to "mamba", which quern cannot run: it supports gpt2, llama, mistral)"},
       {R"("llama","hidden_act":"gelu")", R"(hidden_act to "gelu")"},
       {R"("llama","quantization_config":{"quant_method":"awq"})", "awq"},
@@ -127,7 +128,6 @@ TEST_F(Import, NamesWhatIsWrongWithAFolder) {
   EXPECT_THAT(message(Code::bad_file, tied_llama),
               HasSubstr("10 outputs, but config.json gives 2 heads of 6"));
   const std::vector<std::pair<std::string, std::string>> settings = {
-      {"null", "gives no model_type"},
       {R"("gpt2")", "c_fc.weight has 1 axes"},
       {R"("llama","num_attention_heads":0)", "num_attention_heads to 0"},
       {R"("llama","num_hidden_layers":1000000000)", "from 1 to 4,096"},

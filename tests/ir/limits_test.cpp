@@ -30,6 +30,13 @@ TEST_F(GraphLimits, Nodes) {
       HasSubstr("at most 65536 nodes"));
 }
 
+TEST_F(GraphLimits, LabelsAndMessages) {
+  expect_limit(1024, "at most 1024 bytes",
+               [&](int64_t size) { b.add(Input{std::string(size, 'x'), Kind::floats, {1}}); });
+  const std::vector<Value> joined(1000, concat(std::vector(1000, floats({1}))));
+  EXPECT_LT(failure_of(Code::invalid_argument, [&] { b.add(Softmax{}, joined); }).size(), 2000U);
+}
+
 TEST_F(GraphLimits, Shapes) {
   expect_limit(6, "1 to 6 axes", [&](int64_t rank) { floats(Shape(rank, 1)); });
   expect_limit(1 << 17, "at most 17179869184 elements", [&](int64_t rows) { floats({rows, 1 << 17}); });
