@@ -33,7 +33,7 @@ quern_layer(engine USES runtime models)
 quern_layer(generation USES engine text)
 quern_layer(audio USES base LIBRARIES PkgConfig::sndfile PkgConfig::mpg123 PkgConfig::soxr PkgConfig::kissfft)
 quern_layer(speech USES engine text audio LIBRARIES ZLIB::ZLIB)
-quern_layer(image USES base LIBRARIES PkgConfig::stb)
+quern_layer(image USES base LIBRARIES PkgConfig::stb PkgConfig::jpeg)
 quern_layer(vision USES runtime models image)
 quern_layer(backends/kit USES ir)
 

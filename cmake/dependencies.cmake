@@ -12,6 +12,7 @@ pkg_check_modules(mpg123 REQUIRED IMPORTED_TARGET libmpg123>=1.26)
 pkg_check_modules(soxr REQUIRED IMPORTED_TARGET soxr)
 pkg_check_modules(kissfft REQUIRED IMPORTED_TARGET kissfft-float)
 pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
+pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)
 find_package(ZLIB REQUIRED)
 
 if(QUERN_BUILD_TESTS)

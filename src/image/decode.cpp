@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "image/jpeg.h"
 #include "image/orientation.h"
 
 namespace quern {
@@ -119,6 +120,25 @@ void check_claimed_size(std::string_view format, std::string_view bytes, const s
   }
 }
 
+DecodedImage decode_with_stb(std::string_view format, std::string_view bytes, const std::string& name) {
+  check_claimed_size(format, bytes, name);
+  Reader reader(bytes);
+  const stbi_io_callbacks callbacks = Reader::callbacks();
+  int width = 0;
+  int height = 0;
+  int stored_channels = 0;
+  const std::shared_ptr<uint8_t> pixels(
+      stbi_load_from_callbacks(&callbacks, &reader, &width, &height, &stored_channels, 3), stbi_image_free);
+  if (reader.overran()) return {.cut_short = true};
+  if (pixels == nullptr) {
+    const char* reason = stbi_failure_reason();
+    if (reason != nullptr && reason == "outofmem"sv) throw std::bad_alloc();
+    return {};
+  }
+  check_image_size(width, height, name);
+  return {{pixels.get(), width, height, 3, int64_t{width} * 3, pixels}};
+}
+
 }  // namespace
 
 void check_image_size(int64_t width, int64_t height, const std::string& name) {
@@ -136,25 +156,16 @@ Image decode_image(std::string_view bytes, const std::string& name) {
     fail(Code::unsupported, "{} is longer than the limit of {} bytes: scale it down", name,
          with_commas(most_image_bytes));
   }
-  check_claimed_size(format, bytes, name);
-  Reader reader(bytes);
-  const stbi_io_callbacks callbacks = Reader::callbacks();
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  const std::shared_ptr<uint8_t> pixels(
-      stbi_load_from_callbacks(&callbacks, &reader, &width, &height, &stored_channels, 3), stbi_image_free);
-  if (reader.overran()) fail_cut_short(format, bytes.size(), name);
-  if (pixels == nullptr) {
-    const char* reason = stbi_failure_reason();
-    if (reason != nullptr && reason == "outofmem"sv) throw std::bad_alloc();
+  const DecodedImage decoded =
+      format == "JPEG" ? decode_jpeg(bytes, name) : decode_with_stb(format, bytes, name);
+  if (decoded.cut_short) fail_cut_short(format, bytes.size(), name);
+  if (decoded.image.origin == nullptr) {
     fail(Code::bad_file,
          "{} is damaged, or a kind of {} that quern cannot read: if other programs show it, convert it with "
          "{}",
          name, format, conversion_line(name));
   }
-  check_image_size(width, height, name);
-  return upright({pixels.get(), width, height, 3, int64_t{width} * 3, pixels}, bytes);
+  return upright(decoded.image, bytes);
 }
 
 }  // namespace quern

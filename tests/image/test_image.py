@@ -98,6 +98,7 @@ def test_sixteen_bits_keep_their_high_byte(tool, mode, colour):
     [
         ("RGB", {}),
         ("RGB", {"subsampling": "4:4:4", "quality": 98}),
+        ("RGB", {"subsampling": "4:2:2"}),
         ("RGB", {"progressive": True}),
         ("RGB", {"restart_marker_rows": 1}),
         ("RGB", {"keep_rgb": True}),
@@ -105,14 +106,13 @@ def test_sixteen_bits_keep_their_high_byte(tool, mode, colour):
         ("CMYK", {}),
     ],
 )
-def test_jpeg_differs_from_pillow_only_by_rounding(tool, mode, options):
+def test_jpeg_gives_pillows_pixels(tool, mode, options):
     image = PICTURE.convert(mode)
     if mode == "CMYK":
         image = Image.merge(mode, [*image.split()[:3], picture(67, 45, 1).convert("L")])
     # Phones append a video or a second picture.
     content = encoded(image, "JPEG", **options) + b"trailing data"
-    difference = abs(tool.decode(content) - as_pillow_reads(content))
-    assert difference.max() <= 4 and difference.mean() < 0.2
+    np.testing.assert_array_equal(tool.decode(content), as_pillow_reads(content))
 
 
 @pytest.mark.parametrize("orientation", range(10))
@@ -120,10 +120,9 @@ def test_exif_orientation(tool, orientation):
     exif = Image.Exif()
     exif.endian = "<>"[orientation % 2]
     exif.update({0x10F: "maker", 0x112: orientation})
-    content = encoded(PICTURE, "PNG", exif=exif)
-    np.testing.assert_array_equal(tool.decode(content), as_pillow_reads(content))
-    content = encoded(PICTURE, "JPEG", exif=exif)
-    assert abs(tool.decode(content) - as_pillow_reads(content)).max() <= 4
+    for kind in ["PNG", "JPEG"]:
+        content = encoded(PICTURE, kind, exif=exif)
+        np.testing.assert_array_equal(tool.decode(content), as_pillow_reads(content))
 
 
 def test_damaged_exif_has_no_effect(tool):
@@ -145,6 +144,10 @@ def test_a_cut_file_is_refused(tool, kind, options):
 def test_a_jpeg_whose_download_stopped_in_a_file_of_full_size(tool):
     content = encoded(PICTURE, "JPEG")
     assert "misnamed.txt" in tool.error(content[:-400] + bytes(400))
+
+
+def test_a_cut_jpeg_with_an_end_marker_added(tool):
+    assert "is damaged" in tool.error(encoded(PICTURE, "JPEG")[:-400] + b"\xff\xd9")
 
 
 @pytest.mark.parametrize(

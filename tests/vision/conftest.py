@@ -43,7 +43,7 @@ def images(tmp_path_factory):
     """More than one batch of them."""
     folder = tmp_path_factory.mktemp("изображения 画像")
     for seed, size in enumerate([(320, 240), (150, 333), (64, 64), (31, 40), (200, 199)]):
-        picture(*size, seed).save(folder / f"{seed}.png")
+        picture(*size, seed).save(folder / f"{seed}.{'jpg' if seed % 2 else 'png'}")
     return sorted(folder.iterdir())
 
 
