@@ -23,7 +23,7 @@ struct SmallProduct {
   float* result;
   int64_t result_stride;
   bool adds;
-  const Cell* coming;  // as many cells, fetched meanwhile
+  const Cell* coming;  // fetched meanwhile: as many F16s, or a line of floats for each step of the depth
 };
 
 QUERN_INLINE F32 load_cells(const uint16_t* cells) { return load_f16(cells); }
@@ -40,14 +40,15 @@ QUERN_INLINE void multiply_columns(const SmallProduct<Cell>& p, int64_t first) {
     }
   }
   const Cell* cells = p.cells + first;
-  const Cell* coming = p.coming + first * p.depth;
-  for (int64_t k = 0; k < p.depth; ++k, cells += p.width, coming += Vectors * lanes) {
+  constexpr int fetched = sizeof(Cell) == 2 ? Vectors * lanes : cache_line / sizeof(Cell);
+  const Cell* coming = p.coming + (sizeof(Cell) == 2 ? first * p.depth : 0);
+  for (int64_t k = 0; k < p.depth; ++k, cells += p.width, coming += fetched) {
     F32 columns[Vectors];
     QUERN_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       columns[v] = load_cells(cells + v * lanes);
       constexpr int bytes = lanes * sizeof(Cell);
-      if (v * bytes % cache_line == 0) prefetch(coming, v * bytes);
+      if (v * bytes % cache_line == 0 && v * lanes < fetched) prefetch(coming, v * bytes);
     }
     QUERN_UNROLL
     for (int row = 0; row < Rows; ++row) {

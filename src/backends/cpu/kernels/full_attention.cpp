@@ -6,25 +6,26 @@ namespace {
 
 // A tile's rows see positions that overlap in all but a few places, and whole pages of them are scored.
 constexpr int64_t position_floats = segment_tokens + 2 * page_tokens;
+constexpr int64_t score_stride = segment_tokens + 16;  // so that a page's scores spread over the cache's sets
 
 struct Workspace {
   Workspace(const CacheLayout& layout, uint8_t* memory)
       : scores(reinterpret_cast<float*>(memory)),
-        position_scores(scores + tile_rows * segment_tokens),
+        position_scores(scores + full_attention_rows * score_stride),
         partials(position_scores + tile_rows * position_floats),
-        queries(partials + (tile_rows + full_attention_rows) * layout.partial_floats()),
+        queries(partials + 2 * full_attention_rows * layout.partial_floats()),
         position_queries(queries + full_attention_rows * layout.head_size) {}
 
   float* scores;
   float* position_scores;
-  float* partials;  // a tile's, and then each row's running one
+  float* partials;  // each row's for one segment, and then its running one
   float* queries;
   float* position_queries;
 };
 
 // Adds the term for relative positions to the scores of `rows` queries from `first`, for these keys.
 void add_position_scores(const FullAttention& job, int64_t head, const float* queries, int64_t first,
-                         int64_t rows, Range keys, const Workspace& room) {
+                         int64_t rows, Range keys, float* all_scores, const Workspace& room) {
   const CacheLayout layout = {job.heads, job.layout.head_size};
   const Range seen = {job.length - (first + rows) + keys.begin, job.length - 1 - first + keys.end};
   const Range pages = {seen.begin / page_tokens, divide_up(seen.end, page_tokens)};
@@ -35,7 +36,7 @@ void add_position_scores(const FullAttention& job, int64_t head, const float* qu
                room.position_scores + (page - pages.begin) * page_tokens, position_floats, false, cells});
   }
   for (int64_t row = 0; row < rows; ++row) {
-    float* scores = room.scores + row * segment_tokens;
+    float* scores = all_scores + row * score_stride;
     const int64_t shift = job.length - 1 - (first + row) + keys.begin - pages.begin * page_tokens;
     binary(ir::Binary::Function::add, scores, room.position_scores + row * position_floats + shift, false,
            scores, keys.end - keys.begin);
@@ -58,9 +59,8 @@ void fill_page(const CacheLayout& layout, const float* keys, const float* values
 }
 
 int64_t full_attention_workspace_bytes(const CacheLayout& layout) {
-  return 4 * (tile_rows * (segment_tokens + position_floats) +
-              (tile_rows + full_attention_rows) * layout.partial_floats() +
-              2 * full_attention_rows * layout.head_size);
+  return 4 * (full_attention_rows * score_stride + tile_rows * position_floats +
+              2 * full_attention_rows * layout.partial_floats() + 2 * full_attention_rows * layout.head_size);
 }
 
 void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range rows, uint8_t* workspace) {
@@ -70,7 +70,7 @@ void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range ro
   const auto partial = [&](int64_t index) {
     return Partial{room.partials + index * layout.partial_floats(), layout.padded_size()};
   };
-  const auto running = [&](int64_t row) { return partial(tile_rows + row - rows.begin); };
+  const auto running = [&](int64_t row) { return partial(full_attention_rows + row - rows.begin); };
   const auto keys_of = [&](int64_t page) {
     return job.pages +
            layout.offset(item * divide_up(job.keys, page_tokens) + page, head / (job.heads / layout.heads));
@@ -87,35 +87,47 @@ void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range ro
   }
 
   const auto keys_seen = [&](int64_t row) { return job.op.causal != 0 ? row + 1 : job.keys; };
+  const int64_t count = rows.end - rows.begin;
   for (int64_t start = 0; start < keys_seen(rows.end - 1); start += segment_tokens) {
-    for (int64_t first = rows.begin; first < rows.end; first += tile_rows) {
-      const int64_t count = std::min<int64_t>(tile_rows, rows.end - first);
-      const int64_t width = std::min(segment_tokens, keys_seen(first + count - 1) - start);
-      if (width <= 0) continue;
-      const int64_t page = start / page_tokens;
-      const int64_t pages = divide_up(width, page_tokens);
-      for (int64_t i = 0; i < pages; ++i) {
-        multiply<float>(count, {room.queries + (first - rows.begin) * size, size, keys_of(page + i),
-                                page_tokens, size, room.scores + i * page_tokens, segment_tokens, false,
-                                i + 1 < pages ? keys_of(page + i + 1) : keys_of(page) + layout.keys_size()});
+    const int64_t width = std::min(segment_tokens, keys_seen(rows.end - 1) - start);
+    const int64_t pages = divide_up(width, page_tokens);
+    // A page stays in the first-level cache for all tiles, each of which fetches a piece of the next.
+    const auto for_each_page_and_tile = [&](int64_t offset, const float* after, auto visit) {
+      for (int64_t page = 0; page < pages; ++page) {
+        const float* cells = keys_of(start / page_tokens + page) + offset;
+        const float* coming = page + 1 < pages ? keys_of(start / page_tokens + page + 1) + offset : after;
+        for (int64_t row = 0; row < count; row += tile_rows) {
+          visit(page, cells, coming + row / tile_rows * 1024 % layout.keys_size(), row,
+                std::min<int64_t>(tile_rows, count - row));
+        }
       }
-      if (job.position_queries != nullptr) {
-        add_position_scores(job, head, room.position_queries + (first - rows.begin) * size, first, count,
-                            {start, start + width}, room);
+    };
+    const float* first_keys = keys_of(start / page_tokens);
+    for_each_page_and_tile(
+        0, first_keys + layout.keys_size(),
+        [&](int64_t page, const float* keys, const float* coming, int64_t row, int64_t tile) {
+          multiply<float>(
+              tile, {room.queries + row * size, size, keys, page_tokens, size,
+                     room.scores + row * score_stride + page * page_tokens, score_stride, false, coming});
+        });
+    for (int64_t row = 0; row < count; ++row) {
+      float* scores = room.scores + row * score_stride;
+      if (job.position_queries != nullptr && row % tile_rows == 0) {
+        add_position_scores(job, head, room.position_queries + row * size, rows.begin + row,
+                            std::min<int64_t>(tile_rows, count - row), {start, start + width}, scores, room);
       }
-      for (int64_t row = 0; row < count; ++row) {
-        weigh(room.scores + row * segment_tokens, {0, round_up(width, lanes)},
-              {0, std::min(width, keys_seen(first + row) - start)}, partial(row));
-      }
-      for (int64_t i = 0; i < pages; ++i) {
-        multiply<float>(
-            count, {room.scores + i * page_tokens, segment_tokens, keys_of(page + i) + layout.keys_size(),
-                    layout.padded_size(), std::min(page_tokens, width - i * page_tokens), room.partials,
-                    layout.partial_floats(), i > 0,
-                    i + 1 < pages ? keys_of(page + i + 1) + layout.keys_size() : keys_of(page)});
-      }
-      for (int64_t row = 0; row < count; ++row) running(first + row).merge(partial(row));
+      weigh(scores, {0, round_up(width, lanes)}, {0, std::min(width, keys_seen(rows.begin + row) - start)},
+            partial(row));
     }
+    const float* next_keys = start + width < job.keys ? keys_of((start + width) / page_tokens) : first_keys;
+    for_each_page_and_tile(
+        layout.keys_size(), next_keys,
+        [&](int64_t page, const float* values, const float* coming, int64_t row, int64_t tile) {
+          multiply<float>(tile, {room.scores + row * score_stride + page * page_tokens, score_stride, values,
+                                 layout.padded_size(), std::min(page_tokens, width - page * page_tokens),
+                                 partial(row).values, layout.partial_floats(), page > 0, coming});
+        });
+    for (int64_t row = 0; row < count; ++row) running(rows.begin + row).merge(partial(row));
   }
   Writer writer(job.output);
   for (int64_t row = rows.begin; row < rows.end; ++row)
