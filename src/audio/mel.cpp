@@ -28,7 +28,7 @@ double to_hertz(double mels) {
   return knee_hertz * std::pow(6.4, (mels - knee_mels) / 27);
 }
 
-const MelOptions& checked(const MelOptions& options) {
+MelOptions checked(const MelOptions& options) {
   const auto within = [](int value, int least, int most) { return value >= least && value <= most; };
   if (!within(options.sample_rate, 1000, 384000) || !within(options.fft_size, 4, 16384) ||
       options.fft_size % 2 != 0 || !within(options.window_size, 2, options.fft_size) ||

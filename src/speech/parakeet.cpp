@@ -40,12 +40,6 @@ void check_options(const TranscribeOptions& options, const Reporter& reporter) {
   }
 }
 
-// Normalising would amplify it into noise, in which a model may hear words.
-bool is_silent(std::span<const float> samples) {
-  constexpr float floor = 0x1p-13F;  // four steps of 16-bit audio
-  return std::ranges::all_of(samples, [](float sample) { return std::abs(sample) <= floor; });
-}
-
 class Parakeet final : public Recogniser {
  public:
   Parakeet(const ParakeetInfo& model, Tokenizer tokenizer, std::shared_ptr<const Program> program)
@@ -65,7 +59,7 @@ class Parakeet final : public Recogniser {
     for (; !clip.samples.empty(); clip = cutter.next()) {
       const int64_t done = milliseconds(clip.start);
       reporter.progress("transcribing", done, done < total ? total : 0);
-      if (is_silent(clip.samples)) continue;
+      if (clip.silent) continue;
       const std::vector<HeardToken> tokens = decode(encoder.logits(clip.samples), clip);
       const double end = seconds(clip.start + std::ssize(clip.samples));
       if (options.timestamps) {

@@ -1,6 +1,6 @@
 // Writes raw floats to standard output.
 //   audio_tool decode PATH RATE      a recording; the expected length goes to standard error
-//   audio_tool clips PATH RATE       each clip's start and length
+//   audio_tool clips PATH RATE       each clip's start, length and whether it is silent
 //   audio_tool mel PATH FFT WINDOW BANDS PERIODIC THREADS
 #include <cstdio>
 #include <string>
@@ -28,7 +28,8 @@ void run(const std::vector<std::string>& words) {
   } else if (words[1] == "clips") {
     ClipCutter cutter(*audio, number(3), 30);
     for (Clip clip = cutter.next(); !clip.samples.empty(); clip = cutter.next()) {
-      put({{static_cast<float>(clip.start), static_cast<float>(clip.samples.size())}});
+      put({{static_cast<float>(clip.start), static_cast<float>(clip.samples.size()),
+            clip.silent ? 1.0F : 0.0F}});
     }
   } else {
     const MelSpectrogram mel(

@@ -221,9 +221,23 @@ def test_clips_cover_the_recording_and_end_in_pauses(tool):
     samples = np.random.default_rng(0).normal(0, 0.1, 97 * rate - 300)
     for second in pauses:
         samples[second * rate - 250 : second * rate + 250] *= 0.01
-    starts, lengths = tool.floats(wav_bytes(samples, rate), "clips", rate).reshape(-1, 2).T
+    starts, lengths, silent = tool.floats(wav_bytes(samples, rate), "clips", rate).reshape(-1, 3).T
     assert starts / rate == pytest.approx([0, *pauses[1:]], abs=0.06)
-    assert list(np.cumsum(lengths)) == [*starts[1:], len(samples)]
+    assert list(np.cumsum(lengths)) == [*starts[1:], len(samples)] and not silent.any()
+
+
+@pytest.mark.parametrize("hum", [0, 0.001])
+def test_a_long_lull_is_set_apart_and_is_silent_only_if_it_holds_nothing(tool, hum):
+    rate, samples = 1000, np.full(99000, float(hum))
+    for first, last in [(35.1, 38), (39.5, 41), (43.1, 45), (95, 96)]:
+        samples[round(first * rate) : round(last * rate)] = 0.1
+    starts, lengths, silent = tool.floats(wav_bytes(samples, rate), "clips", rate).reshape(-1, 3).T / rate
+    loud = np.array([part.max() == 0.1 for part in np.split(samples, np.rint(starts[1:] * rate).astype(int))])
+    assert np.array_equal(silent > 0, ~loud & (hum == 0))
+    assert np.c_[starts, starts + lengths][loud] == pytest.approx(
+        np.array([[34.85, 41.25], [42.85, 45.25], [94.75, 96.25]])
+    )
+    assert lengths.sum() == pytest.approx(99)
 
 
 @pytest.mark.parametrize("fft, bands, periodic", [(400, 80, True), (400, 128, True), (512, 80, False)])

@@ -152,7 +152,7 @@ def test_quantised_weights_stay_close(saved):
 def test_a_long_recording_keeps_its_timeline_and_silence_has_no_text(saved):
     samples = np.concatenate([np.zeros(70 * RATE), speech(65 * RATE)])
     segments = saved.transcript(samples)["segments"]
-    assert segments[0]["start"] >= 58 and 133 < segments[-1]["end"] <= 135
+    assert 69.7 < segments[0]["start"] < 71 and 133 < segments[-1]["end"] <= 135
     assert all(one["start"] < one["end"] <= two["start"] for one, two in itertools.pairwise(segments))
     assert saved.transcript(speech(200))["segments"] == []
 
