@@ -32,6 +32,7 @@ def save_parakeet(folder, pieces=WORDS, extractor=None, **settings):
     tokenizer = ParakeetTokenizer(tokenizer_object=backend, unk_token="<unk>", pad_token="<pad>")
     processor = ParakeetProcessor(ParakeetFeatureExtractor(**extractor or {}), tokenizer)
 
+    torch.set_num_threads(1)  # at this size, threads only wait for each other
     torch.manual_seed(0)
     config = ParakeetCTCConfig(
         vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, encoder_config=ENCODER | settings
