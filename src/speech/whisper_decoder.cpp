@@ -22,7 +22,7 @@ constexpr float least_log_probability = -1;
 constexpr float temperature_step = 0.2F;
 constexpr float most_remembered_temperature = 0.5F;
 
-const TranscribeOptions& checked(const TranscribeOptions& options, const WhisperTokens& tokens) {
+TranscribeOptions checked(TranscribeOptions options, const WhisperTokens& tokens) {
   if (options.beam < 1 || options.beam > most_beams) {
     fail(Code::invalid_argument, "the number of beams is {}: give 1 to {}", options.beam, most_beams);
   }
