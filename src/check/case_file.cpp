@@ -8,7 +8,7 @@
 #include "base/resources.h"
 #include "formats/gguf.h"
 #include "formats/gguf_writer.h"
-#include "ir/run_check.h"
+#include "ir/rewrite.h"
 #include "ir/serialise.h"
 
 namespace quern {
@@ -21,6 +21,16 @@ std::string key(std::string_view name) { return fmt::format("{}.{}", architectur
 std::string sizes_key(size_t run) { return key(fmt::format("run.{}.sizes", run)); }
 std::string input_name(size_t run, size_t input) { return fmt::format("run.{}.input.{}", run, input); }
 std::string weight_name(size_t weight) { return fmt::format("weight.{}", weight); }
+
+// As the reference will run it: a composite's decomposition may hold far larger values than its result.
+ir::Graph expanded(ir::Graph graph) {
+  for (ir::Id id = 0; id < graph.size(); ++id) {
+    if (!is_composite(graph[id].op)) continue;
+    graph = expand_composites(graph, [](ir::Id) { return true; }).graph;
+    id = -1;
+  }
+  return graph;
+}
 
 class CaseReader {
  public:
@@ -52,7 +62,8 @@ class CaseReader {
       test.weights.add(weight.label, *weight.format, shape,
                        tensor(weight_name(index++), *weight.format, count, seeded_.weights));
     }
-    for (int64_t run = 0; run < runs; ++run) test.runs.push_back(read_run(test.graph, run));
+    const ir::Graph primitives = expanded(test.graph);
+    for (int64_t run = 0; run < runs; ++run) test.runs.push_back(read_run(primitives, run));
     return with_seeded_data(std::move(test), seeded_);
   }
 
@@ -86,7 +97,8 @@ class CaseReader {
             sizes_key(run));
     for (ir::Id id = 0; id < graph.size(); ++id) {
       require(graph[id].type.elements(data.sizes) >= 0, sizes_key(run));
-      if (graph[id].type.dense() && !graph[id].operands.empty()) spend(graph[id].type.elements(data.sizes));
+      if (graph[id].type.dense() && !graph[id].operands.empty())
+        spend(2 * graph[id].type.elements(data.sizes));
     }
     for (const ir::Id id : graph.inputs()) {
       const std::string name = input_name(run, data.inputs.size());

@@ -91,6 +91,10 @@ void add_cases(Suite& suite, const ir::Rotations& /*op*/) {
     const Value positions = c.indices({0, 1, 77, 4097, 131071});
     return Values{apply(ir::Rotations{{1}}, positions), apply(ir::Rotations{c.random.floats(33)}, positions)};
   });
+  suite.add_timed("512 x 64", [](CaseBuilder& c) {
+    const Value positions = c.indices(std::vector<int32_t>(512, 1000));
+    return Values{apply(ir::Rotations{c.random.floats(64)}, positions)};
+  });
 }
 
 void add_cases(Suite& suite, const ir::Rope& /*op*/) {
@@ -143,6 +147,8 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
     add("sequences mixed, one token fully masked", {{0, 5}, {0, last}, {1, 6}, {1, -1}, {1, 0}, {0, 7}});
     add("a prompt", prompt(std::max<int64_t>(0, last - 40), last + 1));
   }
+  suite.add("a prompt of 140 tokens",
+            [](CaseBuilder& c) { return Values{Scene{6, 2, 32, 300}.attend(c, prompt(160, 300))}; });
   suite.add("before a quantised product", [](CaseBuilder& c) {
     c.data = Data::inexact;
     const Value weight = c.weight(format::q8_0, {70, 128});

@@ -30,12 +30,16 @@ void add_sizes(Suite& suite, const Format* format) {
   add(1, 35, 1100);
   add(15, 35, 545);
   add(25, 9, 33);
-  suite.add_large(
-      "170 rows, 271 tokens",
-      [=](CaseBuilder& c) {
-        return Values{product(c, *format, 271, 170, round_up(32, format->block_values))};
-      },
-      format);
+  const auto add_large = [&](int64_t tokens, int64_t rows, int64_t least_columns) {
+    const int64_t columns = round_up(least_columns, format->block_values);
+    suite.add_large(
+        fmt::format("{} x {}, {} tokens", rows, columns, tokens),
+        [=](CaseBuilder& c) { return Values{product(c, *format, tokens, rows, columns)}; }, format);
+  };
+  add_large(40, 70, 1100);
+  add_large(271, format->quantised() ? 170 : 1100, 32);
+  add_large(130, 40, 32);
+  for (const int64_t tokens : {1, 5}) add_large(tokens, 33, 14336);
 }
 
 void add_hard_numbers(Suite& suite, const Format* format) {

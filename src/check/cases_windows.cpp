@@ -31,6 +31,7 @@ const std::vector<Setting>& settings() {
       {"5 x 5, stride 2, padded at the end", {2, 6, 34}, {{5, 2, 1, 2}, {5, 2, 1, 2}}},
       {"7 x 7", {1, 3, 21}, {{7, 1, 3, 3}, {7, 1, 3, 3}}},
       {"4 x 4, stride 4", {1, 8, 13}, {{4, 4}, {4, 4}}},
+      {"3 x 3, dilated downwards", {1, 9, 9}, {{3, 1, 1, 1, 2}, {3, 1, 1, 1}}},
       {"2 x 3, each axis its own", {3, 7, 8}, {{2, 2, 0, 1, 3}, {3, 1, 2, 0, 2}}},
   };
   return all;
@@ -197,6 +198,11 @@ void add_cases(Suite& suite, const ir::ConvTranspose& /*op*/) {
         [=](CaseBuilder& c) { return Values{spread(c, *format, c.input({7, 256}), {{4, 2, 1, 0}}, 1)}; },
         format);
   }
+  suite.add_timed("F32 4 taps, stride 2, of 1000 x 256", [](CaseBuilder& c) {
+    c.operations = 2.0 * 1000 * 256 * 4 * 128;
+    return Values{c.builder.add(ir::ConvTranspose{{{4, 2, 1, 1}}},
+                                {c.input({1000, 256}), c.weight(format::f32, {4 * 128, 256})})};
+  });
 }
 
 void add_cases(Suite& suite, const ir::Pool& op) {

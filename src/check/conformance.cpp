@@ -88,7 +88,10 @@ struct DeviceReport {
     ops[op].add(judgement);
     if (format != nullptr) formats[format->name].add(judgement);
     ran.insert(judgement.kernels.begin(), judgement.kernels.end());
-    if (judgement.outcome == Outcome::skipped) ++skips[judgement.reason];
+    if (judgement.outcome == Outcome::skipped) {
+      ++skips[judgement.reason];
+      skipped_ops.insert(op);
+    }
     if (judgement.outcome == Outcome::failed)
       failures.push_back({{"op", op}, {"case", name}, {"reason", judgement.reason}});
   }
@@ -96,15 +99,19 @@ struct DeviceReport {
   // A row that never ran has not been shown right. Only rows for these ops could have run.
   void add_unused_rows(const Target& target, std::span<const Recipe> recipes) {
     const Device& device = target.devices[0];
-    const bool restricted =
-        std::ranges::count(device.switched_off(), 0) < std::ssize(device.switched_off()) ||
-        target.depthwise != DepthwiseForm::best;
+    // Ops for which the user's own settings may have put a row out of reach.
+    std::set<std::string_view> restricted;
+    for (size_t row = 0; row < device.kernels().size(); ++row) {
+      if (device.switched_off()[row] != 0) restricted.insert(device.kernels()[row].op);
+    }
+    if (!restricted.empty()) restricted.insert(skipped_ops.begin(), skipped_ops.end());
+    if (target.depthwise == DepthwiseForm::im2col) restricted.insert(ir::DepthwiseConv::name);
     for (size_t row = 0; row < device.kernels().size(); ++row) {
       const quern_plugin_kernel& kernel = device.kernels()[row];
       const auto serves = [&](const Recipe& recipe) { return names_start_of(kernel.op, recipe.op); };
       const bool in_scope = recipes.empty() || std::ranges::any_of(recipes, serves);
       if (ran.contains(kernel.name) || !in_scope) continue;
-      if (kernel.unavailable == nullptr && !restricted) {
+      if (kernel.unavailable == nullptr && !restricted.contains(kernel.op)) {
         ++total.failed;
         failures.push_back(
             {{"op", kernel.op}, {"case", kernel.name}, {"reason", "this row of the kernel table never ran"}});
@@ -132,7 +139,7 @@ struct DeviceReport {
 
   Tally total;
   Tallies ops, formats;
-  std::set<std::string> ran;
+  std::set<std::string> ran, skipped_ops;
   std::map<std::string, int> skips;
   Json failures = Json::array();
 };

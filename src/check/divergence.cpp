@@ -48,6 +48,7 @@ class Tracer {
         trusted_(trusted),
         threads_(threads),
         observed_(graph_.size()),
+        moved_(graph_.size()),
         rounds_(graph_.size()),
         last_uses_(graph_.size(), ir::no_value),
         values_(runs.size()) {
@@ -60,6 +61,7 @@ class Tracer {
       observed_[id] = graph_[id].as<ir::Input>() == nullptr;
       last_uses_[id] = graph_.size();
     }
+    for (const Fallback& fallback : program.fallbacks()) moved_[fallback.node] = fallback.device > 0;
     note_uses();
     note_rounding(program);
     for (size_t run = 0; run < runs.size(); ++run) {
@@ -100,9 +102,7 @@ class Tracer {
   void note_rounding(const Program& program, std::span<const Id> origins = {}) {
     for (const Part& part : program.parts()) {
       for (const Part::Step& step : part.steps()) {
-        uint32_t& rounds = rounds_[origins.empty() ? step.node : origins[step.node]];
-        for (const int32_t kernel : step.kernels)
-          rounds |= 1U << (part.device().kernels()[kernel].rounds & 3);
+        rounds_[origins.empty() ? step.node : origins[step.node]] |= rounds_of(part, step);
       }
     }
     for (Id id = 0; id < graph_.size(); ++id) {
@@ -174,14 +174,26 @@ class Tracer {
         }
       }
     }
-    trace_.values += fault ? static_cast<int64_t>(fault->output) : std::ssize(outputs);
+    for (size_t index = 0; index < (fault ? fault->output : outputs.size()); ++index) {
+      ++(moved_[outputs[index]] ? trace_.moved_values : trace_.values);
+    }
     if (!fault) return;
     const Id node = outputs[fault->output];
-    trace_.divergence = {node, fault->run, fault->difference, fault->tolerance, case_for(node, fault->run)};
+    trace_.divergence = {node,
+                         fault->run,
+                         fault->difference,
+                         fault->tolerance,
+                         case_for(node, fault->run, node),
+                         case_for(node, fault->run, first)};
   }
 
-  Case case_for(Id node, size_t last_run) const {
-    const ir::Rewritten piece = extract(graph_, std::array{node}, {}, [&](Id id) { return observed_[id]; });
+  // The steps that made its operands are included, if they come at or after `earliest`.
+  Case case_for(Id node, size_t last_run, Id earliest) const {
+    const std::vector<Id> near =
+        extract(graph_, std::array{node}, {}, [&](Id id) { return observed_[id]; }).origins;
+    const ir::Rewritten piece = extract(graph_, std::array{node}, {}, [&](Id id) {
+      return observed_[id] && (id < earliest || std::ranges::count(near, id) == 0);
+    });
     MemoryTensors weights;
     ir::Graph graph = with_own_weights(piece.graph, source_, weights);
     Case test = {std::move(graph), std::move(weights), {}, Data::real};
@@ -198,6 +210,7 @@ class Tracer {
   const Target& trusted_;
   int threads_;
   std::vector<bool> observed_;
+  std::vector<bool> moved_;  // to another device
   std::vector<uint32_t> rounds_;
   std::vector<Id> last_uses_;
   std::vector<std::map<Id, Array>>

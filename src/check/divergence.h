@@ -17,11 +17,14 @@ struct Divergence {
   Difference difference;
   double tolerance;
   Case test;  // that node, and what it alone needs, with the data that it had
+  // The same with the steps that made its operands, which may have handed them over in a form of their own.
+  Case with_producers;
 };
 
 struct Trace {
   std::optional<Divergence> divergence;
-  int64_t values = 0;            // compared, in each run
+  int64_t values = 0;            // that the device made and got right, in each run
+  int64_t moved_values = 0;      // that other devices made for it
   double largest_error = 0;      // of those that passed
   uint32_t rounds = 0;           // as for tolerance_for()
   std::vector<Outputs> outputs;  // the device's, of each run, if nothing diverged

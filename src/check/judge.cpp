@@ -36,7 +36,7 @@ class Judge {
       for (const Profile::Total& total : target.profile->summary().totals) {
         if (total.device == target.info().name) kernels.insert(total.kernel);
       }
-      problem = problem_in(actual, rounds_of(target.devices[0], kernels));
+      problem = problem_in(actual, rounds_of(*program));
     } catch (const Error& error) {
       problem = error.what();
     }

@@ -1,6 +1,8 @@
 // Holds one device to another on one case.
 #pragma once
 
+#include <set>
+
 #include "check/runner.h"
 
 namespace quern {

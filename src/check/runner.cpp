@@ -122,10 +122,16 @@ double tolerance_for(uint32_t rounds, Data data) {
   return tolerance;
 }
 
-uint32_t rounds_of(const Device& device, const std::set<std::string>& kernels) {
+uint32_t rounds_of(const Part& part, const Part::Step& step) {
   uint32_t rounds = 0;
-  for (const quern_plugin_kernel& kernel : device.kernels()) {
-    if (kernels.contains(kernel.name)) rounds |= 1U << (kernel.rounds & 3);
+  for (const int32_t kernel : step.kernels) rounds |= 1U << (part.device().kernels()[kernel].rounds & 3);
+  return rounds;
+}
+
+uint32_t rounds_of(const Program& program) {
+  uint32_t rounds = 0;
+  for (const Part& part : program.parts()) {
+    for (const Part::Step& step : part.steps()) rounds |= rounds_of(part, step);
   }
   return rounds;
 }

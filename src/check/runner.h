@@ -1,8 +1,6 @@
 // Runs graphs on arrays, and compares the results.
 #pragma once
 
-#include <set>
-
 #include "check/case.h"
 #include "runtime/instance.h"
 
@@ -39,8 +37,9 @@ Difference compare(const Array& actual, const Array& expected, const ir::Type& t
 // "an error of 0.31 (0.1 is allowed): at [3, 17] it gave 0.5 for 0.25"
 std::string describe(const Difference& difference, double tolerance, const ir::Type& type);
 
-// `rounds` has a bit for each QUERN_ROUNDS_ value among the kernels that ran.
+// `rounds` has a bit for each QUERN_ROUNDS_ value among the kernels used.
 double tolerance_for(uint32_t rounds, Data data);
-uint32_t rounds_of(const Device& device, const std::set<std::string>& kernels);
+uint32_t rounds_of(const Part& part, const Part::Step& step);
+uint32_t rounds_of(const Program& program);
 
 }  // namespace quern

@@ -20,9 +20,10 @@ std::vector<int64_t> shape_at(const ir::Type& type, ir::Sizes sizes) {
 
 // Those that the case's last run uses: the kernels for its last op, other kernels, and then fusions and
 // layouts.
-std::vector<std::string> kernels_of(const Case& test, Target target, int threads) {
+Json kernels_of(const Case& test, Target target, int threads) {
   target.profile = std::make_shared<Profile>();
-  Runner runner(load_program(target, test.graph, test.weights, 1, {}), test.runs, threads);
+  const auto program = load_program(target, test.graph, test.weights, 1, {});
+  Runner runner(program, test.runs, threads);
   for (const RunData& run : test.runs) {
     target.profile->clear();
     runner.run(run);
@@ -36,10 +37,21 @@ std::vector<std::string> kernels_of(const Case& test, Target target, int threads
     return std::pair(total.role, std::ranges::none_of(target.devices[0].kernels(), serves));
   });
   std::vector<std::string> names;
+  std::vector<std::string> others;
   for (const Profile::Total& total : totals) {
     names.push_back(total.device == target.info().name ? total.kernel : total.kernel + " on " + total.device);
   }
-  return names;
+  // A step is timed under one kernel, but a fused one may use more.
+  for (const Part& part : program->parts()) {
+    for (const Part::Step& step : part.steps()) {
+      for (const int32_t kernel : step.kernels) {
+        const std::string name = part.device().kernels()[kernel].name;
+        const bool is_new = std::ranges::count(names, name) + std::ranges::count(others, name) == 0;
+        if (is_new && part.device().info().name == target.info().name) others.push_back(name);
+      }
+    }
+  }
+  return {{"kernels", names}, {"related_kernels", others}};
 }
 
 bool fails(const Case& test, const Target& device, const Target& trusted, int threads, double tolerance) {
@@ -80,7 +92,7 @@ Json divergence_json(const ir::Graph& graph, ir::Id node, const RunData& run, co
 Json step_json(const Divergence& found, const Workload& workload, const Target& device, int threads) {
   const RunData& run = workload.runs[found.run];
   Json json = divergence_json(workload.graph, found.node, run, found.difference, found.tolerance);
-  json["kernels"] = kernels_of(found.test, device, threads);
+  json.update(kernels_of(found.test, device, threads));
   const ir::Graph& step = found.test.graph;
   for (ir::Id id = 0; id < step.size(); ++id) {
     const auto* weight = step[id].as<ir::Weight>();
@@ -124,26 +136,38 @@ Json whole_run_json(const std::shared_ptr<Program>& program, const Workload& wor
 std::string verify(const Workload& workload, const TensorSource& source, const Target& device,
                    const Target& trusted, const VerifyOptions& options, const Reporter& reporter) {
   const auto program = std::make_shared<Program>(device, workload.graph, reporter);
-  const Trace steps = trace(*program, workload.runs, source, trusted, options.threads, reporter);
+  Trace steps = trace(*program, workload.runs, source, trusted, options.threads, reporter);
   Json divergence;
   if (steps.divergence) {
-    divergence = step_json(*steps.divergence, workload, device, options.threads);
+    Divergence& found = *steps.divergence;
+    const auto shows = [&](const Case& test) {
+      return fails(test, device, trusted, options.threads, found.tolerance);
+    };
+    if (!shows(found.test) && shows(found.with_producers)) found.test = found.with_producers;
+    divergence = step_json(found, workload, device, options.threads);
     const std::string note = fmt::format(
         "On {} ({}, {}), {} had {}", device.info().name, device.info().description, device.info().variant,
         divergence["node"].get<std::string>(), divergence["summary"].get<std::string>());
     if (options.case_file) {
-      divergence["case"] =
-          write_smallest(*steps.divergence, device, trusted, note, *options.case_file, options.threads);
+      divergence["case"] = write_smallest(found, device, trusted, note, *options.case_file, options.threads);
     }
+  } else if (steps.values == 0) {
+    fail(Code::unsupported,
+         "device {} runs no part of this model, so nothing was verified: `quern plan` gives the reasons",
+         device.info().name);
   } else {
     divergence = whole_run_json(program, workload, source, steps, options.threads, reporter);
   }
   std::vector<std::string> labels;
   labels.reserve(workload.runs.size());
   for (const RunData& run : workload.runs) labels.push_back(run.label);
-  const Json result = {{"passed", divergence.is_null()}, {"device", device.info().name},
-                       {"against", trusted.info().name}, {"runs", labels},
-                       {"values", steps.values},         {"largest_error", steps.largest_error},
+  const Json result = {{"passed", divergence.is_null()},
+                       {"device", device.info().name},
+                       {"against", trusted.info().name},
+                       {"runs", labels},
+                       {"values", steps.values},
+                       {"moved_values", steps.moved_values},
+                       {"largest_error", steps.largest_error},
                        {"divergence", divergence}};
   return result.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

@@ -78,11 +78,21 @@ class HelpFormatter final : public CLI::Formatter {
   }
 };
 
-void add_model(App& app, Arguments& to) {
-  Option* name = add_text(app, "MODEL", to.model, "",
-                          "A GGUF file, a Hugging Face folder, or a hub name: owner/name[:QUANT]");
-  Option* path = add_text(app, "-m,--model", to.model, "MODEL", "The same, as an option")->excludes(name);
-  add_text(app, "--hf-repo", to.model, "MODEL", "The same; also spelled -hf")->excludes(name, path);
+// With `files`, positional arguments are gathered in `to.media`, and the first is the model unless -m names
+// one.
+void add_model(App& app, Arguments& to, const char* files = nullptr, const char* files_help = nullptr) {
+  constexpr const char* help = "A GGUF file, a Hugging Face folder, or a hub name: owner/name[:QUANT]";
+  const auto gather = [&to](const CLI::results_t& values) {
+    to.media.insert(to.media.end(), values.begin(), values.end());
+    return true;
+  };
+  Option* name = files != nullptr ? app.add_option("MODEL", gather, help)->type_name("")
+                                  : add_text(app, "MODEL", to.model, "", help);
+  if (files != nullptr)
+    app.add_option(files, gather, files_help)->type_name("")->expected(1, -1)->allow_extra_args()->take_all();
+  Option* path = add_text(app, "-m,--model", to.model, "MODEL", "The same, as an option");
+  Option* hub = add_text(app, "--hf-repo", to.model, "MODEL", "The same; also spelled -hf")->excludes(path);
+  if (files == nullptr) name->excludes(path, hub);
 }
 
 void add_threads(App& app, Arguments& to) {
@@ -107,14 +117,6 @@ void add_profile(App& app, Arguments& to) {
       "--profile", [&to] { to.trace = to.trace.value_or("quern-trace.json"); },
       "Print the time of each kernel, and write a trace for Perfetto");
   add_text(app, "--trace", to.trace, "FILE", "Where the trace goes; implies --profile [quern-trace.json]");
-}
-
-void add_media(App& app, Arguments& to, const char* name, const char* help) {
-  const auto store = [&to](const CLI::results_t& values) {
-    to.media = values;
-    return true;
-  };
-  app.add_option(name, store, help)->type_name("")->expected(1, -1)->allow_extra_args()->take_all();
 }
 
 void add_engine(App& app, Arguments& to, const char* context_help) {
@@ -221,10 +223,9 @@ void declare_bench(App& app, Arguments& to) {
 
 void declare_transcribe(App& app, Arguments& to) {
   TranscribeArguments& speech = to.transcribe;
-  add_model(app, to);
-  add_media(app, to, "AUDIO", "WAV, FLAC, MP3, Ogg and more; - is standard input");
+  add_model(app, to, "AUDIO", "WAV, FLAC, MP3, Ogg and more; - is standard input");
   add_text(app, "-f,--file", to.file, "AUDIO", "The same, as an option");
-  add_text(app, "--format", speech.format, "FORMAT", "txt, srt, vtt or json [txt]");
+  add_text(app, "--format", speech.format, "FORMAT", "txt, srt, vtt or json [as -o's name ends, or txt]");
   add_text(app, "-o,--output", to.output, "FILE", "Write the transcript here, whole or not at all");
   add_text(app, "-l,--language", speech.language, "L", "Such as en or German [detected]");
   app.add_flag("--translate", speech.translate, "Write English, whatever is spoken");
@@ -243,8 +244,7 @@ void declare_transcribe(App& app, Arguments& to) {
 }
 
 void declare_classify(App& app, Arguments& to) {
-  add_model(app, to);
-  add_media(app, to, "FILE", "PNG, JPEG, BMP and more; - is standard input");
+  add_model(app, to, "FILE", "PNG, JPEG, BMP and more; - is standard input");
   add_number(app, "--top,--top-k", to.classify.top, 1, most_tokens, "Labels to print [5]");
   add_text(app, "--labels", to.classify.labels, "FILE", "A label on each line, in place of the model's");
   add_text(app, "--logits", to.classify.logits, "F.npy", "Gets float32 [files, classes]");
@@ -376,6 +376,10 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
     respell(words, app);
     std::ranges::reverse(words);
     app.parse(words);
+    if (arguments.model.empty() && !arguments.media.empty()) {
+      arguments.model = arguments.media.front();
+      arguments.media.erase(arguments.media.begin());
+    }
     if (app.get_option_no_throw("MODEL") != nullptr && arguments.model.empty()) {
       throw UsageError("name a model: a GGUF file, a Hugging Face folder or a hub name");
     }

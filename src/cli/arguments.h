@@ -41,7 +41,7 @@ struct BenchArguments {
 };
 
 struct TranscribeArguments {
-  std::string format = "txt";
+  std::string format;
   std::string language;
   bool translate = false;
   bool no_timestamps = false;

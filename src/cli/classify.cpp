@@ -91,9 +91,7 @@ class Classification {
     if (arguments.classify.labels) labels_ = read_labels(*arguments.classify.labels, console);
     classifier_ = load_classifier(arguments, console);
     call(quern_classifier_get_info, classifier_.get(), &info_);
-    const std::string_view variant = info_.device_variant;
-    console.note("device: {} ({}{}{})", info_.device, info_.device_description, variant.empty() ? "" : ", ",
-                 variant);
+    note_device(arguments, info_.device, info_.device_description, info_.device_variant, console);
     choose_labels();
   }
 

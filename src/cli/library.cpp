@@ -53,6 +53,12 @@ CheckedModel check_model(const Arguments& arguments, Console& console) {
   return {std::move(runtime), std::move(source)};
 }
 
+void note_device(const Arguments& arguments, const char* name, const char* description,
+                 std::string_view variant, Console& console) {
+  console.note("device: {} ({}{}{})", name, description, variant.empty() ? "" : ", ", variant);
+  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect, since no GPU device is in use");
+}
+
 Model load_model(CheckedModel checked, const Arguments& arguments, Console& console) {
   const quern_model_options options{.size = sizeof options,
                                     .reporter = console.reporter(),
@@ -61,10 +67,7 @@ Model load_model(CheckedModel checked, const Arguments& arguments, Console& cons
   auto model = make<Model>(quern_model_load, checked.runtime.get(), checked.source.get(), &options);
   checked.source.reset();
   const quern_model_info info = info_of(model);
-  const std::string_view variant = info.device_variant;
-  console.note("device: {} ({}{}{})", info.device, info.device_description, variant.empty() ? "" : ", ",
-               variant);
-  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect, since no GPU device is in use");
+  note_device(arguments, info.device, info.device_description, info.device_variant, console);
   return model;
 }
 

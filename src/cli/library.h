@@ -64,6 +64,8 @@ struct CheckedModel {
 
 // Checks the device before any download, and the model before its tokenizer can fail for a lesser reason.
 CheckedModel check_model(const Arguments& arguments, Console& console);
+void note_device(const Arguments& arguments, const char* name, const char* description,
+                 std::string_view variant, Console& console);
 // Frees the source, whose metadata is no longer needed, and says which device is in use.
 Model load_model(CheckedModel checked, const Arguments& arguments, Console& console);
 quern_model_info info_of(const Model& model);

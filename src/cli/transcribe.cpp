@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "base/ascii.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/library.h"
@@ -45,9 +46,7 @@ SpeechModel load_speech_model(const Arguments& arguments, Console& console) {
       make<SpeechModel>(quern_speech_model_load, checked.runtime.get(), checked.source.get(), &options);
   quern_speech_model_info info{sizeof info};
   call(quern_speech_model_get_info, model.get(), &info);
-  const std::string_view variant = info.device_variant;
-  console.note("device: {} ({}{}{})", info.device, info.device_description, variant.empty() ? "" : ", ",
-               variant);
+  note_device(arguments, info.device, info.device_description, info.device_variant, console);
   return model;
 }
 
@@ -68,11 +67,17 @@ quern_transcribe_options transcribe_options(const Arguments& arguments, Console&
           .seed = static_cast<uint64_t>(asked.seed)};
 }
 
+std::string format_name(const Arguments& arguments) {
+  if (!arguments.transcribe.format.empty()) return arguments.transcribe.format;
+  const std::string extension = ascii_lower(to_utf8(path_from_utf8(arguments.output).extension()));
+  return extension == ".srt" || extension == ".vtt" || extension == ".json" ? extension.substr(1) : "txt";
+}
+
 // Goes to standard output as it comes, or to a file when it is whole.
 class Transcript {
  public:
   Transcript(const Arguments& arguments, Console& console)
-      : console_(console), format_(arguments.transcribe.format) {
+      : console_(console), format_(format_name(arguments)) {
     if (!arguments.output.empty() && arguments.output != "-") file_.emplace(path_from_utf8(arguments.output));
   }
 

@@ -30,6 +30,7 @@ std::string describe(const json& found) {
   std::vector<Row> rows = {{"node", plain(found["node"])}};
   if (found.contains("kernels")) {
     rows.push_back({"kernels", joined(found["kernels"])});
+    if (!found["related_kernels"].empty()) rows.push_back({"related", joined(found["related_kernels"])});
     rows.push_back({"ops", joined(found.value("ops", json::array()))});
     for (const json& operand : found.value("operands", json::array())) {
       rows.push_back({"reads", fmt::format("{}: {} [{}]", plain(operand["name"]), plain(operand["type"]),
@@ -64,9 +65,12 @@ void verify_command(const Arguments& arguments, Console& console) {
   if (arguments.json) {
     console.print("{}\n", text.get());
   } else if (found.is_null()) {
-    console.print("{} agrees with {} on all {} values, in each of: {}.\nThe largest error is {:.2g}.\n",
-                  device, plain(report["against"]), report["values"].dump(), joined(report["runs"], "; "),
-                  report["largest_error"].get<double>());
+    console.print(
+        "{} agrees with {} on the {} values that it makes, in each of: {}.\nThe largest error is {:.2g}.\n",
+        device, plain(report["against"]), report["values"].dump(), joined(report["runs"], "; "),
+        report["largest_error"].get<double>());
+    if (report["moved_values"] != 0)
+      console.print("{} more fall back to other devices.\n", report["moved_values"].dump());
   } else {
     console.output(describe(found));
   }

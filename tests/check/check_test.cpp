@@ -76,6 +76,29 @@ TEST(Verify, NamesASoftmaxThatIsWrongOnlyOnLongRows) {
   EXPECT_EQ(outcome(open_device("cpu")), Judgement::Outcome::passed);
 }
 
+TEST(Judge, AllowsForTheRoundingOfBothProductsInAGate) {
+  Sample test;
+  test.data = Data::real;
+  const ir::Value x = test.input({3, 64}, test.random.floats(192));
+  const ir::Value gate = silu(matmul(x, test.weight(format::f16, {64, 64})));
+  const Case both = test.finish(std::array{gate * matmul(x, test.weight(format::q8_0, {64, 64}))});
+  const std::vector<Outputs> expected = run_case(both, open_device("reference"), 1);
+  const Judgement judgement = judge(both, open_device("cpu"), [&]() -> auto& { return expected; }, 2, false);
+  EXPECT_EQ(judgement.reason, "");
+  EXPECT_GT(judgement.error, tolerance_for(0, Data::real));
+}
+
+TEST(CaseFile, ASmallFileThatAsksForHugeValuesIsRefused) {
+  Sample test;
+  const ir::WindowAxis axis = {65536, 1, 65535, 0};
+  const ir::Value x = test.input({8, 1, 1, 1});
+  const TemporaryFolder folder;
+  write_case(test.finish(std::array{apply(ir::Pool{{}, {axis, axis}}, x)}), {}, "",
+             folder.path() / "case.gguf");
+  EXPECT_THAT(failure_of(Code::out_of_memory, [&] { read_case(folder.path() / "case.gguf"); }),
+              HasSubstr("more memory"));
+}
+
 TEST(CaseFile, KeepsRealAndSeededNumbers) {
   Sample test(7);
   const ir::Value table = test.weight(format::q4_k, {3, 256});

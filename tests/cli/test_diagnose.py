@@ -1,6 +1,7 @@
 """`check`, `verify`, `plan` and `--profile`."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -78,10 +79,34 @@ def test_check_finds_other_planted_faults(wrong, fault, case, words):
     assert words in failures(wrong, "softmax")[case]
 
 
+def test_a_setting_for_one_op_excuses_no_other_idle_row(wrong):
+    wrong.environment |= {
+        "QUERN_TEST_FAULT": "idle row",
+        "QUERN_DWCONV": "im2col",
+        "QUERN_DISABLE": "kv_write",
+    }
+    assert "never ran" in failures(wrong, "softmax")["softmax_wide"]
+
+
+def test_verify_does_not_pass_a_device_that_ran_nothing(wrong, llama):
+    message = wrong.error("verify", llama, "--device", "wrong", "-c", 9, "--disable", "attention")
+    assert "nothing was verified" in message
+
+
 def test_skips_are_counted_with_reasons_and_are_no_pass(wrong):
     report = json.loads(wrong("check", "--device", "wrong", "--op", "rope", "--json", status=1))
     assert (report["passed"], report["failed"], report["skipped"]) == (0, 0, 1)
     assert report["devices"][0]["skips"] == [{"reason": "it has no kernel for rotations", "count": 1}]
+
+
+@pytest.mark.skipif(
+    bool(os.environ.get("QUERN_SANITIZED")), reason="the timed shapes take minutes under ASan"
+)
+def test_perf_times_every_kernel(quern):
+    [table] = json.loads(quern("check", "--list", "--json"))["devices"]
+    [device] = json.loads(quern("check", "--perf", "--json"))["devices"]
+    timed = {kernel["name"] for timing in device["timings"] for kernel in timing["kernels"]}
+    assert timed == {row["name"] for row in table["kernels"] if row["role"] == "kernel"}
 
 
 def test_perf_gives_rates(quern):

@@ -117,6 +117,13 @@ def test_an_empty_transcript_is_a_valid_file(quern, rude, name, expected):
     assert quern("transcribe", rude, "-", "--format", name, piped=wav_bytes([0] * RATE, RATE)) == expected
 
 
+def test_an_output_files_name_picks_the_format_and_the_model_may_be_an_option(
+    quern, rude, recording, tmp_path
+):
+    quern("transcribe", "-m", rude, recording, "-o", tmp_path / "talk.VTT")
+    assert (tmp_path / "talk.VTT").read_text().startswith("WEBVTT")
+
+
 def test_an_output_file_is_whole_or_untouched(quern, rude, recording, tmp_path):
     output = tmp_path / "out.txt"
     assert quern("transcribe", rude, "-f", recording, "-o", output) == ""

@@ -109,6 +109,12 @@ def test_one_bad_file_does_not_stop_the_others(quern, small_resnet, images, tmp_
     assert "2 of 3 files" in diagnostics and logits.read_text() == "earlier"
 
 
+def test_other_commands_know_an_image_model(quern, small_resnet, tmp_path):
+    assert "quern classify" in quern.error("run", small_resnet, "-p", "?")
+    assert "warning" not in quern.run("convert", small_resnet, "-o", tmp_path / "model.gguf")[1]
+    assert "agrees with reference" in quern("verify", small_resnet, "--device", "cpu")
+
+
 def test_mistakes(quern, small_resnet, images, tmp_path):
     assert "name an image" in quern.error("classify", small_resnet, status=2)
     assert "only once" in quern.error("classify", small_resnet, "-", "-", status=2)
