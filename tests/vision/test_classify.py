@@ -111,8 +111,8 @@ def test_one_bad_file_does_not_stop_the_others(quern, small_resnet, images, tmp_
 
 def test_other_commands_know_an_image_model(quern, small_resnet, tmp_path):
     assert "quern classify" in quern.error("run", small_resnet, "-p", "?")
-    assert "warning" not in quern.run("convert", small_resnet, "-o", tmp_path / "model.gguf")[1]
-    assert "agrees with reference" in quern("verify", small_resnet, "--device", "cpu")
+    assert "warning" not in quern("convert", small_resnet, "-o", tmp_path / "model.gguf")[1]
+    assert "agrees with reference" in quern("verify", small_resnet, "--device", "cpu")[0]
 
 
 def test_mistakes(quern, small_resnet, images, tmp_path):
