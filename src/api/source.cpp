@@ -103,6 +103,7 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
   } else {
     source.stored = open_file(source.path, reporter);
   }
+  if (source.no_tensors && needs_weights && location.mix != nullptr) throw Error(*source.no_tensors);
   if (source.no_tensors) return source;
   source.requested = source.stored;
   if (location.mix != nullptr && needs_weights) {
@@ -167,7 +168,8 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
            "{} is one of the model's own files, which would be lost: name another output", path);
     }
     check_unless_vocabulary(*source);
-    const bool needs_vocabulary = source->is_folder && !has_vocabulary(output->metadata());
+    const bool needs_vocabulary =
+        source->is_folder && task_of(*output) != Task::image && !has_vocabulary(output->metadata());
     if (needs_vocabulary && has_tokenizer_file(source->path)) {
       output = std::make_shared<WithVocabulary>(output, vocabulary_from_folder(source->path), reporter);
     } else if (needs_vocabulary) {
