@@ -145,6 +145,7 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
     add("one token", {{1, last}});
     add("a few tokens, one fully masked", {{0, 0}, {1, last / 2}, {0, -1}, {0, last}});
     add("sequences mixed, one token fully masked", {{0, 5}, {0, last}, {1, 6}, {1, -1}, {1, 0}, {0, 7}});
+    add("all at the last position", std::vector<Query>(17, {1, last}));
     add("a prompt", prompt(std::max<int64_t>(0, last - 40), last + 1));
   }
   suite.add("a prompt of 140 tokens",

@@ -88,11 +88,13 @@ void add_hard_cases(
     for (int64_t item = 0; item < 3; ++item) singles.push_back(apply_to(slice(batch, item, 1, 0)));
     return Values{apply_to(batch), concat(singles, 0)};
   });
-  suite.add("each epilogue", [=](CaseBuilder& c) {
-    const Value x = c.input({2, 3, 9, 19});
-    const auto apply_to = weigh(c, 19, three_by_three());
-    return with_each_epilogue(c, [&] { return apply_to(x); });
-  });
+  for (const int64_t width : {9, 13}) {
+    suite.add(fmt::format("each epilogue, {} places wide", width), [=](CaseBuilder& c) {
+      const Value x = c.input({2, 3, width, 19});
+      const auto apply_to = weigh(c, 19, three_by_three());
+      return with_each_epilogue(c, [&] { return apply_to(x); });
+    });
+  }
   suite.add("three lengths in one instance", [=](CaseBuilder& c) {
     const Value x = c.input({23, 17});
     const Value y = weigh(c, 17, {{3, 2, 1, 1}})(x);
@@ -143,14 +145,22 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
         },
         format);
     if (format->quantised() && format != &format::q8_0) continue;
-    suite.add_timed(fmt::format("{} 3 x 3 of 28 x 28 x 128", format->name), [=](CaseBuilder& c) {
+    suite.add_timed(fmt::format("{} 3 x 3, stride 2, of 56 x 56 x 128", format->name), [=](CaseBuilder& c) {
       c.operations = 2.0 * 28 * 28 * 128 * 128 * 9;
-      return Values{convolve(c, *format, c.input({1, 28, 28, 128}), 128, three_by_three())};
+      return Values{convolve(c, *format, c.input({1, 56, 56, 128}), 128, {{3, 2, 1, 1}, {3, 2, 1, 1}})};
     });
   }
+  suite.add_timed("F32 3 x 3 of 28 x 28 x 128", [](CaseBuilder& c) {
+    c.operations = 2.0 * 28 * 28 * 128 * 128 * 9;
+    return Values{convolve(c, format::f32, c.input({1, 28, 28, 128}), 128, three_by_three())};
+  });
   suite.add("in groups, with a weight in PyTorch's layout", [](CaseBuilder& c) {
     const Value weight = reshape(transpose(c.weight(format::f32, {6, 4, 3}), {0, 2, 1}), {6, 12});
     return Values{apply(ir::Conv{{{3}}, 2}, c.input({9, 8}), weight)};
+  });
+  suite.add("3 x 3 of a larger image, padded unevenly", [](CaseBuilder& c) {
+    return Values{convolve(c, format::f32, c.input({2, 31, 30, 16}), 40, {{3, 1, 0, 1}, {3, 1, 2, 1}}),
+                  convolve(c, format::bf16, c.input({3, 403, 16}), 5, three_by_three())};
   });
   suite.add_large("weights that outgrow a cache", [](CaseBuilder& c) {
     return Values{convolve(c, format::f32, c.input({1, 3, 5, 128}), 200, three_by_three())};

@@ -21,7 +21,9 @@ class Judge {
 
   // False if it failed.
   bool attempt(Target target, const Attempt& how) {
-    target.profile = std::make_shared<Profile>();
+    // A device may run differently when it is timed, so the plain attempt is not.
+    const auto profile = std::make_shared<Profile>();
+    target.profile = how.guarded ? profile : nullptr;
     std::set<std::string> kernels;
     std::string problem;
     try {
@@ -33,7 +35,7 @@ class Judge {
         actual.clear();
         for (const RunData& run : test_.runs) actual.push_back(runner.run(run));
       }
-      for (const Profile::Total& total : target.profile->summary().totals) {
+      for (const Profile::Total& total : profile->summary().totals) {
         if (total.device == target.info().name) kernels.insert(total.kernel);
       }
       problem = problem_in(actual, rounds_of(*program));

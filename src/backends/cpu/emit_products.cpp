@@ -77,6 +77,34 @@ void emit_product(const Site& site, std::optional<GridOperands> grid) {
            product_workspace_bytes(weight.shape, multiplier.shape, grid ? taps_of(*grid->window) : 0)});
 }
 
+void emit_winograd(const Site& site, const GridOperands& grid, kit::KernelId kernel) {
+  site.steps.use(kernel);
+  const Operand x = site.steps.read(site.in[0]);
+  const MatrixOperand weight = site.steps.read_matrix(site.in[1]);
+  const EpilogueOperands epilogue(site.steps, site.group);
+  const Operand y = site.steps.write(site.id);
+  const int64_t strips = weight.shape.strips();
+  site.steps.add(
+      {.work =
+           [=](const Frame& frame) {
+             return Work{winograd_bands(grid.at(frame)) * strips,
+                         y.rows(frame) * strips * weight.shape.columns, INT64_MAX, kernel, true};
+           },
+       .run =
+           [=](const Frame& frame, Range units, uint8_t* workspace) {
+             const ir::WindowGrid windows = grid.at(frame);
+             run_winograd({x.activations(frame),
+                           weight.matrix(frame),
+                           {},
+                           epilogue.at(frame),
+                           y.activations(frame),
+                           false,
+                           &windows},
+                          units, workspace);
+           },
+       .workspace_bytes = winograd_workspace_bytes(weight.shape, grid.places->shape.end()[-2].constant)});
+}
+
 }  // namespace
 
 bool is_pointwise(const ir::Conv& op) { return op.window == ir::Window(op.window.size()); }
@@ -85,7 +113,12 @@ void emit(const Site& site, const ir::Matmul& /*op*/) { emit_product(site, std::
 
 void emit(const Site& site, const ir::Conv& op) {
   if (is_pointwise(op)) return emit_product(site, std::nullopt);
-  emit_product(site, GridOperands{&op.window, &site.type(0), &site.result()});
+  const GridOperands grid = {&op.window, &site.type(0), &site.result()};
+  const auto winograd = site.steps.switches().usable("conv.winograd");
+  if (winograd && suits_winograd(op.window, site.type(0))) {
+    return emit_winograd(site, grid, *winograd);
+  }
+  emit_product(site, grid);
 }
 
 // A unit is one strip of one token's expert.

@@ -90,6 +90,12 @@ struct ProductPlan {
 int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, int64_t taps = 0);
 void run_product(const Product& product, Range units, uint8_t* workspace);
 
+// For float weights. A unit of work is one strip times a band of an image's lines.
+bool suits_winograd(const ir::Window& window, const ir::Type& image);
+int64_t winograd_bands(const ir::WindowGrid& grid);
+int64_t winograd_workspace_bytes(const Matrix& weight, int64_t places_across);
+void run_winograd(const Product& job, Range units, uint8_t* workspace);
+
 // Windows
 
 // Copies the window at `place` into one row of taps x channels.

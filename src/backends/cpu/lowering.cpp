@@ -51,6 +51,7 @@ void add_kernels(kit::KernelTable& table, bool repack) {
     table.add(row_for("expert_matmul", *format), "expert_matmul", QUERN_ROLE_KERNEL, rounds);
     if (!format->quantised()) table.add(row_for("conv", *format), "conv");
   }
+  table.add("conv.winograd", "conv");
   table.add("quantise", "matmul");  // it is the products that answer for this rounding
   for (const char* name : {"attention.tile", "attention.split", "attention.merge"}) {
     table.add(name, "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_CACHE_TO_F16);

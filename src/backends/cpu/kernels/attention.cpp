@@ -143,10 +143,11 @@ int64_t attention_workspace_bytes(const CacheLayout& layout, int64_t heads) {
 }
 
 void attend(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
-  // Tokens share a tile only if they follow one another, so that every cell between theirs has been written.
+  // Tokens share a tile only if they follow one another or are at one position, so that every cell between
+  // theirs has been written.
   for (int64_t first = tokens.begin, end = first + 1; first < tokens.end; ++end) {
     if (end < tokens.end && job.table_starts[end] == job.table_starts[first] &&
-        job.positions[end] == job.positions[first] + (end - first)) {
+        static_cast<uint64_t>(int64_t{job.positions[end]} - job.positions[end - 1]) <= 1) {
       continue;
     }
     attend_sequence(job, kv_head, {first, end}, workspace);
