@@ -38,7 +38,8 @@ WeightView view_by_axes(const Weight& weight) {
 // convolution needs.
 bool cut_outermost(const Slice& slice, const Weight& weight, Weight& result) {
   const WeightView& view = weight.view;
-  if (view.whole() || slice.axis != 0 || slice.step != 1 || weight.shape[0].constant % view.extents[0] != 0) return false;
+  if (view.whole() || slice.axis != 0 || slice.step != 1 || weight.shape[0].constant % view.extents[0] != 0)
+    return false;
   const int64_t rows = weight.shape[0].constant / view.extents[0];
   if (slice.first % rows != 0 || result.shape[0].constant % rows != 0) return false;
   result.view.offset += slice.first / rows * view.strides[0];
