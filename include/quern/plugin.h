@@ -30,7 +30,7 @@ typedef struct quern_plugin_error {
 /* Devices and their kernels */
 
 /* When the user names no device, the highest rank is picked, but never rank 0. */
-enum { QUERN_RANK_BY_NAME_ONLY = 0, QUERN_RANK_CPU = 10 };
+enum { QUERN_RANK_BY_NAME_ONLY = 0, QUERN_RANK_CPU = 10, QUERN_RANK_GPU = 20 };
 
 typedef struct quern_plugin_device_info {
   const char* name;
@@ -162,6 +162,7 @@ typedef struct quern_plugin {
   uint32_t abi_version; /* first in every version, so that a host can name the mismatch */
   const void* backend;
 
+  /* QUERN_NOT_FOUND says, with the reason, that this machine has no such device. That draws no warning. */
   int32_t (*list_devices)(const void* backend, quern_plugin_on_device on_device, void* user,
                           quern_plugin_error* error);
   /* The table lives as long as the device. */

@@ -25,11 +25,9 @@ std::vector<Target> targets_to_check(const Registry& registry, std::string names
   }
   const Target all = registry.open(names);
   std::vector<Target> targets;
-  for (const Device& device : all.devices) {
-    if (("," + names + ",").find("," + device.info().name + ",") != std::string::npos)
-      targets.push_back({{device}, all.depthwise});
+  for (const Device& device : std::span(all.devices).first(all.named)) {
+    targets.push_back({{device}, all.depthwise});
   }
-  if (targets.empty()) targets.push_back(all.alone());
   return targets;
 }
 

@@ -135,7 +135,9 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
                              {2, 1, 16, 1023},
                              {2, 1, 16, 1024},
                              {2, 1, 16, 1025},
-                             {2, 1, 8, 4097}}) {
+                             {2, 1, 8, 4097},
+                             {2, 1, 256, 50},
+                             {1, 1, 300, 45}}) {
     const int64_t last = scene.length - 1;
     const auto add = [&](const char* name, const std::vector<Query>& queries) {
       suite.add(fmt::format("{}/{} heads of {}, {} cached, window {}: {}", scene.heads, scene.kv_heads,
@@ -147,6 +149,28 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
     add("sequences mixed, one token fully masked", {{0, 5}, {0, last}, {1, 6}, {1, -1}, {1, 0}, {0, 7}});
     add("all at the last position", std::vector<Query>(17, {1, last}));
     add("a prompt", prompt(std::max<int64_t>(0, last - 40), last + 1));
+  }
+  for (const int64_t tokens : {3, 70}) {
+    suite.add(fmt::format("a whole layer's, {} tokens: products, rope, cache and attention", tokens),
+              [=](CaseBuilder& c) {
+                c.data = Data::inexact;
+                std::vector<int32_t> places(tokens);
+                std::iota(places.begin(), places.end(), 0);
+                const Value positions = c.indices(places);
+                const Value x = c.input({tokens, 64});
+                const Value turns = apply(ir::Rotations{c.random.floats(12)}, positions);
+                const auto heads = [&](const Format& format, int64_t count) {
+                  return reshape(matmul(x, c.weight(format, {32 * count, 64})),
+                                 {x.type().shape[0], count, 32});
+                };
+                const Value queries = rope(heads(format::f16, 4), turns);
+                const Value cache = c.builder.add(
+                    ir::KvWrite{}, {c.builder.add(ir::KvCache{{2, 2, 32}}),
+                                    rope(heads(format::f16, 2), turns), heads(format::bf16, 2), positions});
+                return Values{c.builder.add(
+                    ir::Attention{4},
+                    {queries, cache, positions, c.indices(std::vector<int32_t>(tokens)), c.indices({0, 1})})};
+              });
   }
   suite.add("a prompt of 140 tokens",
             [](CaseBuilder& c) { return Values{Scene{6, 2, 32, 300}.attend(c, prompt(160, 300))}; });

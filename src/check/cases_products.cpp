@@ -136,6 +136,16 @@ void add_fusions(Suite& suite, const Format* format) {
         },
         format);
   }
+  suite.add(
+      "a gate and a residual, 130 tokens",
+      [=](CaseBuilder& c) {
+        const int64_t columns = round_up(128, format->block_values);
+        const Value x = c.input({130, columns});
+        const Value gate = silu(matmul(x, c.weight(*format, {140, columns})));
+        const Value both = gate * matmul(x, c.weight(*format, {140, columns}));
+        return Values{both + c.input({130, 140})};
+      },
+      format);
   if (!format->quantised()) return;
   suite.add(
       "after a norm and after a product",
@@ -195,6 +205,8 @@ void add_cases(Suite& suite, const ir::Weight& /*op*/) {
 }
 
 void add_cases(Suite& suite, const ir::Matmul& /*op*/) {
+  suite.add_large("enough results to fill a large device twice",
+                  [](CaseBuilder& c) { return Values{product(c, format::q4_0, 520, 4100, 32)}; });
   for (const Format* format : format::all) {
     add_sizes(suite, format);
     add_hard_numbers(suite, format);

@@ -108,7 +108,7 @@ void add_device(App& app, Arguments& to) {
   add_text(app, "--device", to.device, "NAME",
            "One of those that `quern devices` lists; also spelled -dev [the best]");
   add_number(app, "--gpu-layers,--n-gpu-layers", to.gpu_layers, -1, most_tokens,
-             "Also spelled -ngl. No effect without a GPU device");
+             "Also spelled -ngl. No effect: a model runs on one device");
   add_disable(app, to);
 }
 

@@ -56,7 +56,7 @@ CheckedModel check_model(const Arguments& arguments, Console& console) {
 void note_device(const Arguments& arguments, const char* name, const char* description,
                  std::string_view variant, Console& console) {
   console.note("device: {} ({}{}{})", name, description, variant.empty() ? "" : ", ", variant);
-  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect, since no GPU device is in use");
+  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect: a model runs on one device");
 }
 
 Model load_model(CheckedModel checked, const Arguments& arguments, Console& console) {

@@ -152,8 +152,10 @@ void Registry::load_cpu_variant(std::vector<Path> files, const Reporter& reporte
 }
 
 bool Registry::load(const Path& file, std::string reason, const Reporter& reporter) {
+  std::shared_ptr<const Plugin> plugin;
   try {
-    const std::vector<DeviceInfo> devices = devices_of(open_plugin(file));
+    plugin = open_plugin(file);
+    const std::vector<DeviceInfo> devices = devices_of(plugin);
     for (const DeviceInfo& device : devices) {
       if (std::ranges::count(devices_, device.name, &DeviceInfo::name) == 0) continue;
       plugins_.push_back({file, false, fmt::format("an earlier plugin offers the device {}", device.name)});
@@ -164,7 +166,9 @@ bool Registry::load(const Path& file, std::string reason, const Reporter& report
     return true;
   } catch (const Error& error) {
     plugins_.push_back({file, false, error.what()});
-    reporter.warn(fmt::format("the plugin {} did not load: {}", to_utf8(file), error.what()));
+    const bool has_no_devices = plugin && error.code() == Code::not_found;
+    if (!has_no_devices)
+      reporter.warn(fmt::format("the plugin {} did not load: {}", to_utf8(file), error.what()));
     return false;
   }
 }
@@ -172,11 +176,14 @@ bool Registry::load(const Path& file, std::string reason, const Reporter& report
 Target Registry::open(std::string_view names) const {
   Target target = {.depthwise = options_.depthwise, .profile = options_.profile};
   const auto add = [&](std::string_view name) {
-    const auto is_named = [&](const Device& device) { return device.info().name == name; };
+    const auto is_named = [&](const Device& device) {
+      return device.info().name == name || device.info().name == std::string(name) + ":0";
+    };
     if (std::ranges::none_of(target.devices, is_named)) target.devices.push_back(open_device(name));
   };
   for (const std::string_view name : split_list(names, ',')) add(name);
   if (target.devices.empty()) add("");
+  target.named = target.devices.size();
   for (const std::string_view name : split_list(options_.disable, ',')) {
     bool found = false;
     for (Device& device : target.devices) found |= device.switch_off(name);
@@ -193,7 +200,8 @@ Target Registry::open(std::string_view names) const {
 
 Device Registry::open_device(std::string_view name) const {
   for (const DeviceInfo& device : devices_) {
-    if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY : device.name == name) {
+    if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY
+                     : device.name == name || device.name == std::string(name) + ":0") {
       const std::array options = {quern_plugin_option{"cpu_repack", options_.cpu_repack ? "1" : "0"}};
       return {device, options};
     }
@@ -201,6 +209,12 @@ Device Registry::open_device(std::string_view name) const {
   std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);
   for (const DeviceInfo& device : devices_) {
     message += (&device == devices_.data() ? "; those that can be named are " : ", ") + device.name;
+  }
+  for (const PluginReport& plugin : name == "cpu" ? std::span<const PluginReport>() : plugins_) {
+    const bool is_its_plugin =
+        to_utf8(plugin.path.stem()).substr(plugin_prefix.size()) == name.substr(0, name.find(':'));
+    if (is_its_plugin && !plugin.loaded)
+      message += fmt::format("\n  {}: {}", to_utf8(plugin.path.filename()), plugin.reason);
   }
   if (name.empty() || name == "cpu") {
     for (const Path& folder : options_.backend_path)

@@ -3,13 +3,43 @@
 #include <algorithm>
 
 #include "backends/cpu/executor.h"
-#include "backends/cpu/instance_plan.h"
+#include "backends/cpu/lowering.h"
 #include "base/page_buffer.h"
 #include "base/resources.h"
 #include "quant/codec.h"
 
 namespace quern::cpu {
 namespace {
+
+constexpr int64_t alignment = 128;  // two cache lines, which processors fetch together
+
+kit::InstancePlan plan_buffers(const Lowered& lowered, const kit::InstanceConfig& config) {
+  std::vector<kit::Access> accesses;
+  std::vector<int> phases;
+  for (const Step& step : lowered.steps) {
+    accesses.push_back(step.access);
+    phases.push_back(step.phase);
+  }
+  return {lowered.buffers, accesses, phases, config, alignment};
+}
+
+// Each thread's workspace comes last.
+struct InstancePlan : kit::InstancePlan {
+  InstancePlan(const Lowered& lowered, const kit::InstanceConfig& config)
+      : kit::InstancePlan(plan_buffers(lowered, config)), workspaces_offset(bytes) {
+    int64_t largest = 0;
+    for (const Step& step : lowered.steps) largest = std::max(largest, step.workspace_bytes);
+    for (int thread = 0; thread < config.threads; ++thread) append(largest);
+    workspace_bytes = (bytes - workspaces_offset) / config.threads;
+  }
+
+  void poison(uint8_t* memory, int64_t offset) const {
+    if (guarded) std::fill(memory + offset, memory + bytes, kit::poison_byte);
+  }
+
+  int64_t workspaces_offset;
+  int64_t workspace_bytes = 0;
+};
 
 class Instance final : public kit::Instance {
  public:

@@ -7,20 +7,13 @@
 #include <vector>
 
 #include "backends/cpu/kernels.h"
-#include "backends/kit/backend.h"
-#include "backends/kit/schedule.h"
+#include "backends/kit/instance_plan.h"
 
 namespace quern::cpu {
 
-inline constexpr int no_buffer = -1;
-
-enum class Pool : uint8_t { weights, state, scratch, input, output };
-
-struct Buffer {
-  Pool pool;
-  std::function<int64_t(ir::Sizes bounds)> bytes;  // in the state and scratch pools
-  size_t index = 0;                                // among the weights, inputs or outputs
-};
+using kit::Buffer;
+using kit::no_buffer;
+using kit::Pool;
 
 // One run's sizes and addresses.
 struct Frame {

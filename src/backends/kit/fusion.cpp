@@ -20,8 +20,12 @@ std::string row_name(std::string_view op, Stage stage) {
 
 class Fuser {
  public:
-  Fuser(const ir::Graph& graph, const Switches& switches)
-      : graph_(graph), switches_(switches), readers_(graph.size()), stages_(graph.size()) {
+  Fuser(const ir::Graph& graph, const Switches& switches, const GateRule& can_gate)
+      : graph_(graph),
+        switches_(switches),
+        can_gate_(can_gate),
+        readers_(graph.size()),
+        stages_(graph.size()) {
     for (Id id = 0; id < graph.size(); ++id) {
       for (const Id operand : graph[id].operands) ++readers_[operand];
       groups_.push_back({id, id});
@@ -66,8 +70,12 @@ class Fuser {
   }
 
   bool is_gate_for(Id chain, Id other) const {
+    const auto format = [&](const ir::Node& product) {
+      return graph_[product.operands[1]].as<ir::Weight>()->format;
+    };
     return head(chain).as<ir::Matmul>() != nullptr && graph_[other].as<ir::Matmul>() != nullptr &&
-           readers_[other] == 1 && graph_[other].operands[0] == head(chain).operands[0];
+           readers_[other] == 1 && graph_[other].operands[0] == head(chain).operands[0] &&
+           (!can_gate_ || can_gate_(*format(head(chain)), *format(graph_[other])));
   }
 
   bool join_binary(Id id, ir::Binary::Function function, Id chain, Id other) {
@@ -90,6 +98,7 @@ class Fuser {
 
   const ir::Graph& graph_;
   const Switches& switches_;
+  const GateRule& can_gate_;
   std::vector<int> readers_;
   std::vector<Stage> stages_;
   std::vector<Group> groups_;
@@ -105,8 +114,8 @@ void add_fusions(KernelTable& table, std::string_view op) {
   }
 }
 
-std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches) {
-  return Fuser(graph, switches).run();
+std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches, const GateRule& can_gate) {
+  return Fuser(graph, switches, can_gate).run();
 }
 
 }  // namespace quern::kit

@@ -1,6 +1,7 @@
 // Fusion rules, written once for all backends and applied before any memory is planned.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -30,8 +31,11 @@ struct Group {
 // Adds the rows fuse.OP.bias, .activation, .residual, .last_activation and, for matmul, .gate.
 void add_fusions(KernelTable& table, std::string_view op);
 
+// Whether one kernel can multiply by weights of these two formats. By default any can.
+using GateRule = std::function<bool(const Format&, const Format&)>;
+
 // The graph's work in an order that can run, with each fusion that is switched on. Values inside a group have
 // no other reader, and need no memory.
-std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches);
+std::vector<Group> fuse(const ir::Graph& graph, const Switches& switches, const GateRule& can_gate = {});
 
 }  // namespace quern::kit
