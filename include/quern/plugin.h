@@ -142,6 +142,8 @@ typedef struct quern_plugin_memory {
 typedef struct quern_plugin_run {
   const int64_t* sizes;      /* of each symbol; any may be 0 */
   const void* const* inputs; /* dense float or int32_t arrays, valid until the run is done */
+  /* An empty array may be NULL. Only for a device with its own memory, so may an output that is not wanted.
+   */
   void* const* outputs;
 } quern_plugin_run;
 
@@ -206,6 +208,9 @@ typedef struct quern_plugin {
   int32_t (*poll)(quern_plugin_instance* instance, int32_t wait, int32_t* done, quern_plugin_error* error);
   /* The last run's events, valid until the next. Without it, the steps share the run's time equally. */
   size_t (*read_profile)(quern_plugin_instance* instance, const quern_plugin_event** events);
+  /* The bytes that a device with its own memory has free now, which decide how much of a model it gets. A
+   * device that works in the host's memory always gives -1, or lacks this entry. */
+  int32_t (*free_memory)(const quern_plugin_device* device, int64_t* bytes, quern_plugin_error* error);
 } quern_plugin;
 
 /* The table lives as long as the library. A plugin that cannot serve the host's version returns its own. */

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -20,7 +21,7 @@ namespace quern::kit {
 struct Run {
   ir::Sizes sizes;
   std::span<const void* const> inputs;
-  std::span<void* const> outputs;
+  std::span<void* const> outputs;  // on a device with its own memory, null for one that is not wanted
 };
 
 class Instance {
@@ -65,6 +66,8 @@ class Device {
   // No node is refused. The graph outlives the program, and the switches do not.
   virtual std::unique_ptr<Program> compile(const ir::Graph& graph, const Switches& switches,
                                            const Reporter& reporter) const = 0;
+  // In bytes, now. A device that works in the host's memory keeps this one.
+  virtual std::optional<int64_t> free_memory() const { return std::nullopt; }
 };
 
 using Options = std::map<std::string, std::string, std::less<>>;

@@ -68,6 +68,10 @@ size_t list_kernels(const quern_plugin_device* device, const quern_plugin_kernel
   return device->device->kernels().rows().size();
 }
 
+void free_memory(const quern_plugin_device* device, int64_t* bytes) {
+  *bytes = device->device->free_memory().value_or(-1);
+}
+
 void check(quern_plugin_device* device, const quern_plugin_graph* given, quern_plugin_on_refusal on_refusal,
            void* user) {
   const ir::Graph graph = ir::deserialise({given->bytes, given->byte_count});
@@ -189,7 +193,8 @@ quern_plugin plugin_table(const Backend& backend) {
           .reserve_weights = Guarded<reserve_weights>::call,
           .load_weight = Guarded<load_weight>::call,
           .poll = Guarded<poll>::call,
-          .read_profile = read_profile};
+          .read_profile = read_profile,
+          .free_memory = Guarded<free_memory>::call};
 }
 
 }  // namespace quern::kit
