@@ -38,6 +38,7 @@ Json kernels_of(const Case& test, Target target, int threads) {
   });
   std::vector<std::string> names;
   std::vector<std::string> others;
+  names.reserve(totals.size());
   for (const Profile::Total& total : totals) {
     names.push_back(total.device == target.info().name ? total.kernel : total.kernel + " on " + total.device);
   }

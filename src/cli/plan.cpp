@@ -25,6 +25,7 @@ std::vector<Row> fallback_rows(const json& plan) {
               plain(fallback["reason"])}];
   }
   std::vector<Row> rows;
+  rows.reserve(counts.size() + plan["switched_off"].size());
   for (const auto& [row, count] : counts)
     rows.push_back({fmt::format("{} x {}", count, row[0]), row[1], row[2]});
   for (const json& row : plan["switched_off"])

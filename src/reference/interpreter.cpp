@@ -25,6 +25,7 @@ void Interpreter::run(ir::Sizes sizes, std::span<const void* const> inputs, std:
       slots[id].numbers.resize(node.type.elements(sizes));
     }
     std::vector<const Slot*> operands;
+    operands.reserve(node.operands.size());
     for (const ir::Id operand : node.operands) operands.push_back(&slots[operand]);
     evaluate(operands, slots[id], sizes, threads_);
     for (const ir::Id operand : node.operands) {

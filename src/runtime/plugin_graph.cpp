@@ -11,7 +11,7 @@ static_assert(static_cast<int>(ir::Kind::kv_cache) == QUERN_KIND_KV_CACHE);
 
 // What a node's name, kind, format and shape already say is left out.
 template <class T>
-void flatten(T attribute, std::vector<double>& numbers) {
+void flatten(const T& attribute, std::vector<double>& numbers) {
   if constexpr (std::is_arithmetic_v<T>) {
     numbers.push_back(static_cast<double>(attribute));
   } else if constexpr (std::same_as<T, std::string> || std::same_as<T, ir::Shape> ||
@@ -19,8 +19,9 @@ void flatten(T attribute, std::vector<double>& numbers) {
     return;
   } else if constexpr (std::ranges::range<T>) {
     for (const auto& item : attribute) flatten(item, numbers);
-  } else if constexpr (requires { attribute.attributes(); }) {
-    std::apply([&](const auto&... each) { (flatten(each, numbers), ...); }, attribute.attributes());
+  } else if constexpr (requires(T owner) { owner.attributes(); }) {
+    T owner = attribute;  // attributes() is not const
+    std::apply([&](const auto&... each) { (flatten(each, numbers), ...); }, owner.attributes());
   }
 }
 

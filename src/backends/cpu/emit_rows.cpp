@@ -38,8 +38,8 @@ class RowFinder {
 };
 
 std::vector<int64_t> strides_of(const ir::Type& type) {
-  std::vector<int64_t> strides;
-  for (size_t axis = 0; axis < type.rank(); ++axis) strides.push_back(type.inner(axis));
+  std::vector<int64_t> strides(type.rank());
+  for (size_t axis = 0; axis < type.rank(); ++axis) strides[axis] = type.inner(axis);
   return strides;
 }
 
@@ -82,6 +82,7 @@ void emit(const Site& site, const ir::Slice& op) {
 
 void emit(const Site& site, const ir::Transpose& op) {
   std::vector<int64_t> strides;
+  strides.reserve(op.order.size());
   for (const int64_t axis : op.order) strides.push_back(site.type(0).inner(axis));
   emit_strided_copy(site, strides, 0);
 }

@@ -57,7 +57,7 @@ void add_kernels(kit::KernelTable& table, bool repack) {
     table.add(name, "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_CACHE_TO_F16);
   }
   for (const char* name : {"full_attention.pack", "full_attention.tile"}) table.add(name, "full_attention");
-  const auto add_plain = [&]<class T>(T op) {
+  const auto add_plain = [&]<class T>(const T& op) {
     if constexpr (HasKernel<T> && requires { T::functions; }) {
       for (const char* function : T::functions) {
         const std::string name = fmt::format("{}.{}", T::name, function);

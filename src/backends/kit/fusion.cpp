@@ -8,7 +8,6 @@ namespace quern::kit {
 namespace {
 
 using ir::Id;
-using ir::no_value;
 
 // How far along the epilogue a group is. A part can join only after the parts before it.
 enum class Stage : uint8_t { bare, bias, activation, gate, residual, last_activation };
