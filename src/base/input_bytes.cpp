@@ -16,8 +16,8 @@
 namespace quern {
 namespace {
 
-[[noreturn]] void fail_with_errno(std::string_view action, std::string_view name,
-                                  std::string_view advice = "") {
+[[noreturn]] void fail_on_input(std::string_view action, std::string_view name,
+                                std::string_view advice = "") {
   const int number = errno;
   fail(number == ENOENT ? Code::not_found : Code::io, "cannot {} {}: {}{}", action, name,
        std::generic_category().message(number), advice);
@@ -35,7 +35,7 @@ InputBytes::InputBytes(const std::string& path, Reporter reporter)
   descriptor_.value = path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
                                   : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   struct stat status = {};
-  if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) fail_with_errno("open", name_);
+  if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) fail_on_input("open", name_);
   if (S_ISDIR(status.st_mode)) fail(Code::io, "cannot read {}: it is a folder; name a file", name_);
   if (S_ISREG(status.st_mode)) {
     start_ = std::clamp<int64_t>(lseek(descriptor_.value, 0, SEEK_CUR), 0, status.st_size);
@@ -71,7 +71,7 @@ size_t InputBytes::read_file(int64_t offset, std::span<char> bytes) const {
   while (done < bytes.size() && offset < size_) {
     const ssize_t count = pread(descriptor_.value, &bytes[done], bytes.size() - done, start_ + offset);
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_with_errno("read", name_);
+    if (count < 0 && errno != EINTR) fail_on_input("read", name_);
     done += std::max<ssize_t>(count, 0);
     offset += std::max<ssize_t>(count, 0);
   }
@@ -87,7 +87,7 @@ size_t InputBytes::read_pipe(std::span<char> bytes) {
       continue;
     }
     const ssize_t count = ::read(descriptor_.value, &bytes[done], bytes.size() - done);
-    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_with_errno("read", name_);
+    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_on_input("read", name_);
     pipe_ended_ = count == 0;
     done += std::max<ssize_t>(count, 0);
     piped_ += std::max<ssize_t>(count, 0);
@@ -98,7 +98,7 @@ size_t InputBytes::read_pipe(std::span<char> bytes) {
 void InputBytes::copy_pipe() {
   const std::string folder = environment_variable("TMPDIR").value_or("/tmp");
   const auto refuse = [&] {
-    fail_with_errno(fmt::format("copy {} into", name_), folder, "; set TMPDIR to a folder with room");
+    fail_on_input(fmt::format("copy {} into", name_), folder, "; set TMPDIR to a folder with room");
   };
   std::string path = folder + "/quern-XXXXXX";
   Descriptor copy;

@@ -6,7 +6,7 @@
 namespace quern {
 namespace {
 
-void import_stem(TimmCheckpoint& checkpoint) {
+void import_patch_stem(TimmCheckpoint& checkpoint) {
   const bool overlapping = checkpoint.has("stem.2");
   checkpoint.model().set("overlapping_stem", overlapping);
   checkpoint.convolution("stem.0", "stem.0");
@@ -39,7 +39,7 @@ int64_t import_convnext(TimmCheckpoint& checkpoint) {
 
   ImportedModel& model = checkpoint.model();
   model.set("layer_norm_epsilon", static_cast<float>(epsilon));
-  import_stem(checkpoint);
+  import_patch_stem(checkpoint);
   std::vector<int32_t> depths;
   for (int stage = 0, layer = 0; stage < 4; ++stage) {
     const std::string stored = fmt::format("stages.{}.", stage);

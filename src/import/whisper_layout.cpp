@@ -9,7 +9,7 @@
 namespace quern {
 namespace {
 
-constexpr uint32_t layout_version = 1;
+constexpr uint32_t whisper_layout_version = 1;
 constexpr uint32_t english_only_tokens = 51864;
 constexpr uint32_t timestamps = 1501;
 
@@ -135,7 +135,7 @@ WhisperSettings::WhisperSettings(uint32_t token_count)
 }
 
 void describe_whisper(const WhisperSettings& settings, WhisperNames names, ImportedModel& model) {
-  model.set("layout_version", layout_version);
+  model.set("layout_version", whisper_layout_version);
   model.set("vocab_size", settings.tokens);
   model.set("embedding_length", settings.width);
   model.set("encoder.mel_count", settings.bands);

@@ -130,7 +130,7 @@ Value all_characters(const Call& call) {
 }
 
 template <Case wanted>
-Value is_case(const Call& call) {
+Value has_case_method(const Call& call) {
   return Value::boolean(has_case(call.self.as_string(), wanted));
 }
 
@@ -175,8 +175,8 @@ constexpr Builtin string_methods[] = {
     {"upper", {}, case_method<Case::upper>},
     {"capitalize", {}, case_method<Case::capitalized>},
     {"title", {}, case_method<Case::python_title>},
-    {"islower", {}, is_case<Case::lower>},
-    {"isupper", {}, is_case<Case::upper>},
+    {"islower", {}, has_case_method<Case::lower>},
+    {"isupper", {}, has_case_method<Case::upper>},
     {"isalpha", {}, all_characters<is_letter>},
     {"isdigit", {}, all_characters<is_digit>},
     {"isspace", {}, all_characters<is_space>},

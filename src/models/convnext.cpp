@@ -6,7 +6,7 @@ namespace {
 
 using enum Padding;
 
-Value stem(const Scope& w, Value images) {
+Value patch_stem(const Scope& w, Value images) {
   if (w.file->flag("overlapping_stem", false)) {
     return square_conv(square_conv(images, w["0"], 2, centred), w["1"], 2, centred);
   }
@@ -23,7 +23,7 @@ Value block(const Scope& w, Value x, float epsilon) {
 Value convnext(const Scope& w, Value images) {
   const ModelFile& file = *w.file;
   const float epsilon = file.real("layer_norm_epsilon");
-  Value x = layer_norm(stem(w["stem"], images), w["stem"]["norm"], epsilon);
+  Value x = layer_norm(patch_stem(w["stem"], images), w["stem"]["norm"], epsilon);
   for (int64_t layer = 0; const int64_t depth : stage_depths(file)) {
     for (int64_t index = 0; index < depth; ++index, ++layer) {
       const Scope own = w["blk"][std::to_string(layer)];

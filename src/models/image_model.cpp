@@ -13,20 +13,20 @@ namespace {
 constexpr int64_t layout_version = 1;
 constexpr int64_t longest_side = 4096;
 
-struct Architecture {
+struct ImageArchitecture {
   std::string_view name;
   Value (*build)(const Scope& w, Value images);
 };
 
-constexpr std::array architectures = {
-    Architecture{"resnet", resnet},
-    Architecture{"mobilenet_v3", mobilenet_v3},
-    Architecture{"convnext", convnext},
+constexpr std::array image_architectures = {
+    ImageArchitecture{"resnet", resnet},
+    ImageArchitecture{"mobilenet_v3", mobilenet_v3},
+    ImageArchitecture{"convnext", convnext},
 };
 
-const Architecture* find_architecture(std::string_view name) {
-  const auto* found = std::ranges::find(architectures, name, &Architecture::name);
-  return found == architectures.end() ? nullptr : found;
+const ImageArchitecture* find_architecture(std::string_view name) {
+  const auto* found = std::ranges::find(image_architectures, name, &ImageArchitecture::name);
+  return found == image_architectures.end() ? nullptr : found;
 }
 
 void check_version(const ModelFile& file) {
@@ -45,7 +45,7 @@ bool has_image_graph(std::string_view architecture) { return find_architecture(a
 ImageModel build_image_model(const TensorSource& source) {
   ir::Builder builder(printable(source.metadata().string("general.architecture").value_or("")));
   ModelFile file(source, builder);
-  const Architecture* architecture = find_architecture(file.architecture());
+  const ImageArchitecture* architecture = find_architecture(file.architecture());
   if (architecture == nullptr)
     fail(Code::unsupported, "{} is no image model", printable(file.architecture()));
   check_version(file);

@@ -8,9 +8,9 @@
 namespace quern {
 namespace {
 
-constexpr float epsilon = 1e-5F;
+constexpr float parakeet_epsilon = 1e-5F;
 
-ir::WindowAxis centred(int64_t size, int64_t stride = 1) {
+ir::WindowAxis centred_axis(int64_t size, int64_t stride = 1) {
   return {size, stride, (size - 1) / 2, (size - 1) / 2};
 }
 
@@ -22,8 +22,8 @@ Value subsample(Value x, const Scope& w, int64_t width) {
   const int64_t channels = file.count("subsampling.channels");
   if (stages > most_stages)
     fail(Code::unsupported, "the model subsamples {} times and the limit is {}", stages, most_stages);
-  const ir::Window window(2,
-                          centred(file.count("subsampling.kernel_size"), file.count("subsampling.stride")));
+  const ir::Window window(
+      2, centred_axis(file.count("subsampling.kernel_size"), file.count("subsampling.stride")));
   x = relu(conv(x, w["0"]["conv"], channels, window));
   for (int64_t index = 1; index < stages; ++index) {
     const Scope stage = w[std::to_string(index)];
@@ -35,7 +35,7 @@ Value subsample(Value x, const Scope& w, int64_t width) {
 }
 
 Value feed_forward(Value x, const Scope& w, const std::string& name) {
-  const Value h = layer_norm(x, w[name + "_norm"], epsilon);
+  const Value h = layer_norm(x, w[name + "_norm"], parakeet_epsilon);
   return linear(silu(linear(h, w[name + "_up"], w.file->count("feed_forward_length"))), w[name + "_down"],
                 x.type().columns());
 }
@@ -43,7 +43,7 @@ Value feed_forward(Value x, const Scope& w, const std::string& name) {
 Value attention(Value x, Value distances, const Scope& w, int64_t heads) {
   const int64_t width = x.type().columns();
   const int64_t size = width / heads;
-  const Value h = layer_norm(x, w["attn_norm"], epsilon);
+  const Value h = layer_norm(x, w["attn_norm"], parakeet_epsilon);
   const Value queries = linear(h, w["attn_q"], width);
   const Value content_queries = split_heads(queries + w.vector("attn_content_bias", width), heads);
   const Value position_queries = split_heads(queries + w.vector("attn_position_bias", width), heads);
@@ -57,9 +57,9 @@ Value attention(Value x, Value distances, const Scope& w, int64_t heads) {
 
 Value convolution(Value x, const Scope& w) {
   const int64_t width = x.type().columns();
-  const Value both = linear(layer_norm(x, w["conv_norm"], epsilon), w["conv_up"], 2 * width);
+  const Value both = linear(layer_norm(x, w["conv_norm"], parakeet_epsilon), w["conv_up"], 2 * width);
   const Value gate = sigmoid(slice(both, width, width));
-  const ir::Window window = {centred(w.file->count("convolution.kernel_size"))};
+  const ir::Window window = {centred_axis(w.file->count("convolution.kernel_size"))};
   return linear(silu(depthwise_conv(slice(both, 0, width) * gate, w["conv_depthwise"], window)),
                 w["conv_down"], width);
 }
@@ -69,7 +69,7 @@ Value conformer_block(Value x, Value distances, const Scope& w, int64_t heads) {
   x = x + attention(x, distances, w, heads);
   x = x + convolution(x, w);
   x = x + feed_forward(x, w, "ffn2") * 0.5F;
-  return layer_norm(x, w["output_norm"], epsilon);
+  return layer_norm(x, w["output_norm"], parakeet_epsilon);
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace quern {
 namespace {
 
-constexpr float epsilon = 1e-5F;
+constexpr float whisper_epsilon = 1e-5F;
 
 // The encoder's or the decoder's sizes.
 struct Stack {
@@ -27,7 +27,7 @@ struct Stack {
   float scale() const { return std::sqrt(static_cast<float>(heads) / static_cast<float>(width)); }
   Value project(Value x, const Scope& w) const { return split_heads(linear(x, w, width), heads); }
   Value feed_forward(Value x, const Scope& w) const {
-    const Value h = layer_norm(x, w["ffn_norm"], epsilon);
+    const Value h = layer_norm(x, w["ffn_norm"], whisper_epsilon);
     return x + linear(gelu(linear(h, w["ffn_up"], hidden)), w["ffn_down"], width);
   }
 
@@ -75,14 +75,14 @@ Value encode(ModelFile& file, const WhisperInfo& info, Value features) {
   x = x + file.floats("enc.position_embd.weight", {info.audio_positions, c.width});
   for (int64_t index = 0; index < c.layers; ++index) {
     const Scope layer = w["blk"][std::to_string(index)];
-    const Value h = layer_norm(x, layer["attn_norm"], epsilon);
+    const Value h = layer_norm(x, layer["attn_norm"], whisper_epsilon);
     const Value q = c.project(h, layer["attn_q"]);
     const Value k = c.project(h, layer["attn_k"]);
     const Value v = c.project(h, layer["attn_v"]);
     x = x + linear(apply(ir::FullAttention{c.scale()}, q, k, v), layer["attn_output"], c.width);
     x = c.feed_forward(x, layer);
   }
-  return layer_norm(x, w["output_norm"], epsilon);
+  return layer_norm(x, w["output_norm"], whisper_epsilon);
 }
 
 Value decode(ModelFile& file, const WhisperInfo& info, const Decoder& decoder, const Audio& audio,
@@ -102,16 +102,17 @@ Value decode(ModelFile& file, const WhisperInfo& info, const Decoder& decoder, c
   x = x + gather(w["position_embd"].matrix(info.text_positions, c.width), decoder.positions());
   for (int64_t index = 0; index < c.layers; ++index) {
     const Scope layer = w["blk"][std::to_string(index)];
-    const Value h = layer_norm(x, layer["attn_norm"], epsilon);
+    const Value h = layer_norm(x, layer["attn_norm"], whisper_epsilon);
     const Value q = c.project(h, layer["attn_q"]);
     const Value k = c.project(h, layer["attn_k"]);
     const Value v = c.project(h, layer["attn_v"]);
     x = x + linear(decoder.attend(q, k, v), layer["attn_output"], c.width);
-    const Value asked = c.project(layer_norm(x, layer["cross_attn_norm"], epsilon), layer["cross_attn_q"]);
+    const Value asked =
+        c.project(layer_norm(x, layer["cross_attn_norm"], whisper_epsilon), layer["cross_attn_q"]);
     x = x + linear(audio.attend(asked, caches[index], c.scale()), layer["cross_attn_output"], c.width);
     x = c.feed_forward(index + 1 == c.layers ? decoder.wanted(x) : x, layer);
   }
-  return embeddings.logits(layer_norm(x, w["output_norm"], epsilon));
+  return embeddings.logits(layer_norm(x, w["output_norm"], whisper_epsilon));
 }
 
 }  // namespace

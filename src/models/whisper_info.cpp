@@ -5,7 +5,7 @@
 namespace quern {
 namespace {
 
-constexpr int64_t layout_version = 1;
+constexpr int64_t whisper_layout_version = 1;
 
 int32_t checked(std::string_view key, int64_t value, int64_t least, int64_t most) {
   if (value >= least && value <= most) return static_cast<int32_t>(value);
@@ -45,11 +45,11 @@ void check_version(const Metadata& metadata) {
          "this Whisper file is in another program's layout: use the model's Hugging Face "
          "folder, its whisper.cpp .bin file, or what `quern convert` makes of either");
   }
-  if (*version != layout_version) {
+  if (*version != whisper_layout_version) {
     fail(Code::unsupported,
          "whisper.layout_version is {} and this quern reads {}: convert the model again, or "
          "update quern",
-         *version, layout_version);
+         *version, whisper_layout_version);
   }
 }
 

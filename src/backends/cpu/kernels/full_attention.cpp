@@ -8,8 +8,8 @@ namespace {
 constexpr int64_t position_floats = segment_tokens + 2 * page_tokens;
 constexpr int64_t score_stride = segment_tokens + 16;  // so that a page's scores spread over the cache's sets
 
-struct Workspace {
-  Workspace(const CacheLayout& layout, uint8_t* memory)
+struct AttentionWorkspace {
+  AttentionWorkspace(const CacheLayout& layout, uint8_t* memory)
       : scores(reinterpret_cast<float*>(memory)),
         position_scores(scores + full_attention_rows * score_stride),
         partials(position_scores + tile_rows * position_floats),
@@ -25,7 +25,7 @@ struct Workspace {
 
 // Adds the term for relative positions to the scores of `rows` queries from `first`, for these keys.
 void add_position_scores(const FullAttention& job, int64_t head, const float* queries, int64_t first,
-                         int64_t rows, Range keys, float* all_scores, const Workspace& room) {
+                         int64_t rows, Range keys, float* all_scores, const AttentionWorkspace& room) {
   const CacheLayout layout = {job.heads, job.layout.head_size};
   const Range seen = {job.length - (first + rows) + keys.begin, job.length - 1 - first + keys.end};
   const Range pages = {seen.begin / page_tokens, divide_up(seen.end, page_tokens)};
@@ -66,7 +66,7 @@ int64_t full_attention_workspace_bytes(const CacheLayout& layout) {
 void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range rows, uint8_t* workspace) {
   const CacheLayout& layout = job.layout;
   const int64_t size = layout.head_size;
-  const Workspace room(layout, workspace);
+  const AttentionWorkspace room(layout, workspace);
   const auto partial = [&](int64_t index) {
     return Partial{room.partials + index * layout.partial_floats(), layout.padded_size()};
   };
