@@ -35,4 +35,5 @@ elseif(QUERN_BUILD_TESTS)
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)
   add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
   target_link_libraries(fuzz_sources PRIVATE quern_base)
+  set_target_properties(fuzz_sources PROPERTIES UNITY_BUILD OFF) # they are parts of different programs
 endif()

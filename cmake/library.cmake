@@ -21,6 +21,8 @@ set_source_files_properties(src/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0
 
 if(QUERN_BUILD_TESTS)
   quern_tests(api quern::quern quern_formats)
+  # It names the public quern::Error, and its neighbours the library's own.
+  set_source_files_properties(tests/api/graph_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/install.cmake)
