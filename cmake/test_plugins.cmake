@@ -12,6 +12,16 @@ set_target_properties(quern-needy PROPERTIES SKIP_BUILD_RPATH ON)
 quern_module(quern-wrong ${test_plugins}/wrong tests/check/wrong_plugin.cpp)
 add_dependencies(check_test quern-wrong)
 
+# It links the baseline variant's objects, all but the one that makes them a plugin.
+set_source_files_properties(src/backends/cpu/plugin.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+quern_module(quern-gpu ${test_plugins}/gpu tests/runtime/gpu_plugin.cpp $<TARGET_OBJECTS:quern-cpu-baseline>
+             "$<FILTER:$<TARGET_OBJECTS:quern_cpu>,EXCLUDE,/plugin[.]cpp>")
+add_dependencies(quern-gpu quern-cpu-baseline)
+add_dependencies(api_test quern-gpu quern_plugins)
+target_compile_definitions(api_test PRIVATE
+  QUERN_GPU_PLUGINS="${test_plugins}/gpu:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern")
+add_dependencies(runtime_test quern-gpu)
+
 quern_tests(backends quern_kit)
 target_sources(backends_test PRIVATE src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
 add_dependencies(runtime_test quern-other-abi quern-needy)

@@ -10,11 +10,10 @@ extern "C" {
 #endif
 
 /* What loading a model and making one context would take, without taking it: each weight's device and layout,
- * bytes for each pool, and each fallback with its reason. `context` matters to language models alone, but for
- * its threads and reporter. */
+ * bytes for each pool, and each fallback with its reason. The options' `context` matters to language models
+ * alone, but for its threads. */
 QUERN_API quern_status quern_plan(const quern_runtime* runtime, const quern_source* source,
-                                  const char* device, const quern_context_options* context, char** json,
-                                  quern_error** error);
+                                  const quern_model_options* options, char** json, quern_error** error);
 
 /* A profile hears of every run on a runtime that had it in its options, from any number of threads. */
 QUERN_API quern_status quern_profile_create(quern_profile** profile, quern_error** error);
@@ -54,6 +53,8 @@ typedef struct quern_verify_options {
   int64_t context_tokens; /* of a language model's long prompt, with the token after it; by default 1,101 */
   int32_t batch_tokens;
   int32_t threads;
+  int64_t gpu_layers; /* these two as in quern_model_options; they apply to the run of the whole model */
+  int64_t gpu_memory;
 } quern_verify_options;
 
 /* Runs a model on a device beside a trusted one. A divergence is no error: the JSON's "passed" is then false.

@@ -93,7 +93,8 @@ typedef struct quern_runtime_options {
 QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
                                             quern_error** error);
 QUERN_API void quern_runtime_free(quern_runtime* runtime);
-/* {"devices": [{"name", "description", "variant"}], "plugins": [{"path", "loaded", "reason"}]} */
+/* {"devices": [{"name", "description", "variant"}], "plugins": [{"path", "loaded", "reason"}]}. A GPU also
+ * has "free_bytes", or "error" if it cannot be opened. */
 QUERN_API quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, quern_error** error);
 /* Fails as quern_model_load would for this device, so that a mistake shows before a download. */
 QUERN_API quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,
@@ -187,12 +188,22 @@ QUERN_API quern_status quern_detokenize(const quern_tokenizer* tokenizer, const 
 /* Models: weights on a device */
 
 typedef struct quern_model quern_model;
+typedef struct quern_context_options quern_context_options;
+
+/* Values of `gpu_layers`, besides a count. */
+enum { QUERN_ALL_LAYERS = -1, QUERN_NO_LAYERS = -2 };
 
 typedef struct quern_model_options {
   size_t size;
   const quern_reporter* reporter;
   int32_t threads;    /* for loading */
   const char* device; /* by default the best one; of several, with commas, an op takes the first that can */
+  /* The last so many layers, with the output head, go to the GPUs, and the rest to the CPU. If they do not
+   * fit, that is QUERN_OUT_OF_MEMORY. By default as many as fit, with a warning if the first GPU cannot hold
+   * all. */
+  int64_t gpu_layers;
+  int64_t gpu_memory; /* the bytes to use on each GPU; by default what is free, less 512 MiB for the driver */
+  const quern_context_options* context; /* of a language model: GPUs keep room for one such context */
 } quern_model_options;
 
 /* The strings live as long as the model. */
@@ -219,14 +230,14 @@ QUERN_API quern_status quern_model_get_info(const quern_model* model, quern_mode
 
 typedef struct quern_context quern_context;
 
-typedef struct quern_context_options {
+struct quern_context_options {
   size_t size;
   const quern_reporter* reporter;
   int64_t context_tokens; /* of each sequence; by default as trained, up to 8,192 */
   int64_t batch_tokens;   /* the most that one step takes; by default 512 */
   int32_t sequences;      /* by default 1 */
   int32_t threads;        /* by default the cores that affinity and the container's quota allow */
-} quern_context_options;
+};
 
 QUERN_API quern_status quern_context_create(const quern_model* model, const quern_context_options* options,
                                             quern_context** context, quern_error** error);
@@ -250,6 +261,11 @@ typedef struct quern_batch {
   const uint8_t* wants_logits; /* NULL: only the last token, or none if `logits` is NULL too */
   float* logits;               /* gets a row of vocabulary_size for each token that wants one */
   size_t logits_capacity;      /* in floats */
+  /* If `top_k` is not 0, a row holds only that many: the largest logits, largest first, with NaN above any
+   * number. `top_tokens`, of the same capacity, gets their ids. A GPU picks up to 128 itself, which is
+   * faster. */
+  size_t top_k;
+  int32_t* top_tokens;
 } quern_batch;
 
 /* Appends each token to its sequence. A bad token or a full context fails before anything changes.

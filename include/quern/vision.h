@@ -24,6 +24,8 @@ typedef struct quern_classifier_options {
   int32_t threads;      /* by default the cores that affinity and the container's quota allow */
   int64_t batch_images; /* the most that one step takes; by default 1 */
   const char* device;   /* by default the best one */
+  int64_t gpu_layers;   /* these two as in quern_model_options */
+  int64_t gpu_memory;
 } quern_classifier_options;
 
 /* The strings live as long as the classifier. */

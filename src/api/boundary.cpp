@@ -26,14 +26,15 @@ QUERN_ENDS_WITH(quern_convert_options, reporter);
 QUERN_ENDS_WITH(quern_tokenizer_options, chat_template);
 QUERN_ENDS_WITH(quern_tokenizer_info, has_chat_template);
 QUERN_ENDS_WITH(quern_token_event, length);
-QUERN_ENDS_WITH(quern_model_options, device);
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
+QUERN_ENDS_WITH(quern_model_options, context);
 QUERN_ENDS_WITH(quern_model_info, weight_bytes);
 QUERN_ENDS_WITH(quern_context_options, threads);
-QUERN_ENDS_WITH(quern_batch, logits_capacity);
+QUERN_ENDS_WITH(quern_batch, top_tokens);
 QUERN_ENDS_WITH(quern_generate_options, on_token);
 QUERN_ENDS_WITH(quern_generate_result, generation_seconds);
 QUERN_ENDS_WITH(quern_check_options, seed);
-QUERN_ENDS_WITH(quern_verify_options, threads);
+QUERN_ENDS_WITH(quern_verify_options, gpu_memory);
 
 static_assert(static_cast<int>(Code::internal) == QUERN_INTERNAL_ERROR);
 
@@ -96,15 +97,16 @@ void write_sized(void* theirs, const void* ours, size_t our_size, const char* na
 
 Reporter reporter_from(const quern_reporter* reporter) {
   const quern_reporter theirs = read_struct(reporter, "reporter");
-  Reporter ours;
+  Reporter ours;  // two pointers fit inside a std::function, so a call for each token allocates nothing
   if (theirs.on_warning != nullptr) {
-    ours.on_warning = [theirs](std::string_view message) {
-      theirs.on_warning(theirs.user, std::string(message).c_str());
+    ours.on_warning = [user = theirs.user, on_warning = theirs.on_warning](std::string_view message) {
+      on_warning(user, std::string(message).c_str());
     };
   }
   if (theirs.on_progress != nullptr) {
-    ours.on_progress = [theirs](std::string_view what, uint64_t done, uint64_t total) {
-      return theirs.on_progress(theirs.user, std::string(what).c_str(), done, total) != 0;
+    ours.on_progress = [user = theirs.user, on_progress = theirs.on_progress](std::string_view what,
+                                                                              uint64_t done, uint64_t total) {
+      return on_progress(user, std::string(what).c_str(), done, total) != 0;
     };
   }
   return ours;

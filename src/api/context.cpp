@@ -1,5 +1,6 @@
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/options.h"
 #include "generation/generate.h"
 
 using namespace quern;
@@ -43,12 +44,8 @@ quern_status quern_context_create(const quern_model* model, const quern_context_
   return guarded(error, [&] {
     auto& result = cleared(context, "context");
     const auto given = read_struct(options, "options");
-    const ContextOptions settings{.context_tokens = given.context_tokens,
-                                  .batch_tokens = given.batch_tokens,
-                                  .sequences = given.sequences == 0 ? 1 : given.sequences,
-                                  .threads = given.threads};
-    result =
-        new quern_context{Context(required(model, "model")->model, settings, reporter_from(given.reporter))};
+    result = new quern_context{
+        Context(required(model, "model")->model, context_options(given), reporter_from(given.reporter))};
   });
 }
 
@@ -91,7 +88,8 @@ quern_status quern_evaluate(quern_context* context, const quern_batch* batch, qu
     const auto logits = required_array(given.logits, given.logits_capacity, "batch.logits");
     const Reporter reporter = reporter_from(given.reporter);
 
-    std::vector<BatchEntry> entries(tokens.size());
+    std::vector<BatchEntry>& entries = context->entries;
+    entries.resize(tokens.size());
     for (size_t index = 0; index < entries.size(); ++index) {
       entries[index] = {.token = tokens[index],
                         .sequence = given.sequences != nullptr ? given.sequences[index] : 0,
@@ -99,10 +97,14 @@ quern_status quern_evaluate(quern_context* context, const quern_batch* batch, qu
                                             ? given.wants_logits[index] != 0
                                             : given.logits != nullptr && index + 1 == entries.size()};
     }
-    target.evaluate(entries, logits, [&](size_t done) {
+    const auto keep_going = [&](size_t done) {
       reporter.progress("evaluating", done, entries.size());
       return true;
-    });
+    };
+    if (given.top_k == 0) return target.evaluate(entries, logits, keep_going);
+    target.evaluate_likeliest(entries, static_cast<int64_t>(given.top_k),
+                              required_array(given.top_tokens, given.logits_capacity, "batch.top_tokens"),
+                              logits, keep_going);
   });
 }
 

@@ -36,12 +36,23 @@ std::string spelled(const std::vector<T>& values) {
   return '[' + joined(values, [](const T& value) { return spelled(value); }) + ']';
 }
 
+// Only a GPU is worth opening for this.
+std::string memory_members(const Registry& registry, const DeviceInfo& info) {
+  if (!info.is_gpu()) return "";
+  try {
+    const std::optional<int64_t> free = registry.open_device(info.name).free_memory();
+    return free ? fmt::format(R"(, "free_bytes": {})", *free) : "";
+  } catch (const Error& error) {
+    return R"(, "error": )" + json_string(error.what());
+  }
+}
+
 }  // namespace
 
 std::string describe(const Registry& registry) {
-  const auto device = [](const DeviceInfo& info) {
-    return fmt::format(R"({{"name": {}, "description": {}, "variant": {}}})", spelled(info.name),
-                       spelled(info.description), spelled(info.variant));
+  const auto device = [&](const DeviceInfo& info) {
+    return fmt::format(R"({{"name": {}, "description": {}, "variant": {}{}}})", spelled(info.name),
+                       spelled(info.description), spelled(info.variant), memory_members(registry, info));
   };
   const auto plugin = [](const PluginReport& report) {
     return fmt::format(R"({{"path": {}, "loaded": {}, "reason": {}}})", spelled(to_utf8(report.path)),

@@ -2,10 +2,12 @@
 
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/options.h"
 #include "api/task.h"
 #include "base/json_string.h"
 #include "check/conformance.h"
 #include "check/verify.h"
+#include "runtime/layer_split.h"
 #include "runtime/plan.h"
 #include "runtime/profile.h"
 
@@ -33,7 +35,8 @@ std::vector<Target> targets_to_check(const Registry& registry, std::string names
 
 std::string verify_workload(const Registry& registry, const Workload& workload, const TensorSource& source,
                             const quern_verify_options& given) {
-  const Target device = registry.open(or_empty(given.device));
+  const Target device =
+      registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
   std::string against(or_empty(given.against));
   for (const DeviceInfo& known : registry.devices()) {
     if (against.empty() && known.rank == QUERN_RANK_CPU && known.name != device.info().name)
@@ -49,18 +52,22 @@ std::string verify_workload(const Registry& registry, const Workload& workload, 
 
 }  // namespace
 
-quern_status quern_plan(const quern_runtime* runtime, const quern_source* source, const char* device,
-                        const quern_context_options* context, char** json, quern_error** error) {
+quern_status quern_plan(const quern_runtime* runtime, const quern_source* source,
+                        const quern_model_options* options, char** json, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(json, "json");
-    const auto given = read_struct(context, "context");
+    const auto given = read_struct(options, "options");
+    const ContextOptions context = context_options(read_struct(given.context, "options.context"));
     const Reporter reporter = reporter_from(given.reporter);
     const TensorSource& tensors = *required(source, "source")->tensors();
-    Workload workload = workload_of(
-        tensors, {given.context_tokens, given.batch_tokens, given.sequences, given.threads}, reporter);
-    const Program program(required(runtime, "runtime")->registry.open(or_empty(device)),
-                          std::move(workload.graph), reporter);
-    result = hand_over(describe_plan(program, tensors, workload.bounds, given.threads));
+    Workload workload = workload_of(tensors, context, reporter);
+    Target target =
+        required(runtime, "runtime")
+            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
+    const auto compile = task_of(tensors) == Task::text ? compile_language_model : compile_to_fit;
+    const auto program =
+        compile(std::move(target), std::move(workload.graph), workload.bounds, context.threads, reporter);
+    result = hand_over(describe_plan(*program, tensors, workload.bounds, context.threads));
   });
 }
 

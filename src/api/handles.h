@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -45,4 +46,5 @@ struct quern_model {
 
 struct quern_context {
   quern::Context context;
+  std::vector<quern::BatchEntry> entries;  // kept between calls for its capacity
 };

@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/options.h"
 #include "api/task.h"
 #include "api/vocabulary.h"
 #include "audio/open_audio.h"
@@ -13,7 +14,6 @@ using namespace quern::api;
 
 struct quern_speech_model {
   std::string architecture;
-  DeviceInfo device;
   std::unique_ptr<const Recogniser> recogniser;
 };
 
@@ -84,8 +84,10 @@ quern_status quern_speech_model_load(const quern_runtime* runtime, const quern_s
     const Reporter reporter = reporter_from(given.reporter);
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::speech);
-    Target target = required(runtime, "runtime")->registry.open(given.device == nullptr ? "" : given.device);
-    quern_speech_model loaded{tensors.metadata().string("general.architecture").value_or(""), target.info()};
+    Target target =
+        required(runtime, "runtime")
+            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
+    quern_speech_model loaded{tensors.metadata().string("general.architecture").value_or("")};
     LoadRecogniser* load = loaded.architecture == "whisper" ? load_whisper : load_parakeet;
     loaded.recogniser = load(std::move(target), tensors, vocabulary_of(*source, reporter),
                              resolve_thread_count(given.threads), reporter);
@@ -99,11 +101,12 @@ quern_status quern_speech_model_get_info(const quern_speech_model* model, quern_
                                          quern_error** error) {
   return guarded(error, [&] {
     const quern_speech_model& loaded = *required(model, "model");
+    const DeviceInfo& device = loaded.recogniser->device();
     write_struct(info,
                  {.architecture = loaded.architecture.c_str(),
-                  .device = loaded.device.name.c_str(),
-                  .device_description = loaded.device.description.c_str(),
-                  .device_variant = loaded.device.variant.c_str(),
+                  .device = device.name.c_str(),
+                  .device_description = device.description.c_str(),
+                  .device_variant = device.variant.c_str(),
                   .sample_rate = loaded.recogniser->sample_rate()},
                  "info");
   });

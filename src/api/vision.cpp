@@ -2,6 +2,7 @@
 
 #include "api/boundary.h"
 #include "api/handles.h"
+#include "api/options.h"
 #include "api/task.h"
 #include "hub/cache.h"
 #include "hub/hub.h"
@@ -95,7 +96,9 @@ quern_status quern_classifier_load(const quern_runtime* runtime, const quern_sou
     check_flags(given.flags, QUERN_FETCH_LABELS);
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::image);
-    Target target = required(runtime, "runtime")->registry.open(or_empty(given.device));
+    Target target =
+        required(runtime, "runtime")
+            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
     auto [model, preprocessing, labels, has_imagenet_classes] = describe_image_model(tensors);
     if (labels.empty() && has_imagenet_classes && source->is_folder &&
         (given.flags & QUERN_FETCH_LABELS) != 0) {

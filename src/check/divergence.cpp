@@ -61,7 +61,7 @@ class Tracer {
       observed_[id] = graph_[id].as<ir::Input>() == nullptr;
       last_uses_[id] = graph_.size();
     }
-    for (const Fallback& fallback : program.fallbacks()) moved_[fallback.node] = fallback.device > 0;
+    for (const Fallback& fallback : program.fallbacks()) moved_[fallback.node] = fallback.moved();
     note_uses();
     note_rounding(program);
     for (size_t run = 0; run < runs.size(); ++run) {

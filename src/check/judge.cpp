@@ -92,8 +92,7 @@ class Judge {
 std::string obstacle(const ir::Graph& graph, const Target& target) {
   try {
     for (const Fallback& fallback : place(graph, target).fallbacks) {
-      if (fallback.device > 0 && std::ranges::count(graph.outputs(), fallback.node) > 0)
-        return fallback.reason;
+      if (fallback.moved() && std::ranges::count(graph.outputs(), fallback.node) > 0) return fallback.reason;
     }
     return "";
   } catch (const Unplaceable& error) {

@@ -11,6 +11,8 @@ namespace {
 constexpr size_t guard_words = 64;
 constexpr uint32_t guard_word = 0xFFC0FFEE;  // a NaN, and as an index far out of range
 
+}  // namespace
+
 std::vector<int64_t> bounds_for(const ir::Graph& graph, std::span<const RunData> runs, int64_t slack) {
   std::vector<int64_t> bounds(graph.symbols().size(), 1);
   for (const RunData& run : runs) {
@@ -24,8 +26,6 @@ std::vector<int64_t> bounds_for(const ir::Graph& graph, std::span<const RunData>
   }
   return bounds;
 }
-
-}  // namespace
 
 Runner::Runner(const std::shared_ptr<const Program>& program, std::span<const RunData> runs, int threads,
                bool guarded, int64_t slack)

@@ -8,6 +8,9 @@ namespace quern {
 
 using Outputs = std::vector<Array>;
 
+// The runs' largest sizes, plus `slack`.
+std::vector<int64_t> bounds_for(const ir::Graph& graph, std::span<const RunData> runs, int64_t slack = 0);
+
 // An instance that fits these runs. Outputs start as NaN, and writing outside one is an error.
 class Runner {
  public:

@@ -5,6 +5,7 @@
 #include "check/case_file.h"
 #include "check/divergence.h"
 #include "check/judge.h"
+#include "runtime/layer_split.h"
 #include "runtime/profile.h"
 
 namespace quern {
@@ -117,7 +118,7 @@ Json whole_run_json(const std::shared_ptr<Program>& program, const Workload& wor
                     const TensorSource& source, const Trace& steps, int threads, const Reporter& reporter) {
   program->load_weights(source, threads, reporter);
   Runner runner(program, workload.runs, threads);
-  const double tolerance = tolerance_for(steps.rounds, Data::real);
+  const double tolerance = tolerance_for(steps.rounds | rounds_of(*program), Data::real);
   for (size_t run = 0; run < workload.runs.size(); ++run) {
     reporter.progress("running the whole model", run, workload.runs.size());
     const Outputs actual = runner.run(workload.runs[run]);
@@ -136,8 +137,11 @@ Json whole_run_json(const std::shared_ptr<Program>& program, const Workload& wor
 
 std::string verify(const Workload& workload, const TensorSource& source, const Target& device,
                    const Target& trusted, const VerifyOptions& options, const Reporter& reporter) {
-  const auto program = std::make_shared<Program>(device, workload.graph, reporter);
-  Trace steps = trace(*program, workload.runs, source, trusted, options.threads, reporter);
+  // The steps are traced a few layers at a time, so the device runs them all even if the whole must be split.
+  const auto program = compile_to_fit(device, workload.graph, bounds_for(workload.graph, workload.runs),
+                                      options.threads, reporter);
+  Trace steps =
+      trace(Program(device, workload.graph, {}), workload.runs, source, trusted, options.threads, reporter);
   Json divergence;
   if (steps.divergence) {
     Divergence& found = *steps.divergence;

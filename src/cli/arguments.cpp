@@ -32,6 +32,22 @@ T parse_number(std::string_view text, const std::string& option, T least, T most
   return value;
 }
 
+// Bytes, or with K, M, G or T, powers of 1,024.
+int64_t parse_size(std::string_view text, std::string_view option) {
+  constexpr std::string_view prefixes = "kmgt";
+  double bytes = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), bytes);
+  std::string unit = ascii_lower(text.substr(end - text.data()));
+  if (const size_t power = unit.empty() ? std::string::npos : prefixes.find(unit[0]);
+      power != std::string::npos) {
+    bytes *= static_cast<double>(int64_t{1024} << (10 * power));
+    unit.erase(0, unit.ends_with("ib") ? 2 : 1);
+  }
+  if (error != std::errc() || !(unit.empty() || unit == "b") || !(bytes >= 1 && bytes <= 0x1p60))
+    throw UsageError(fmt::format("{} takes a size such as 6G or 512M, not \"{}\"", option, text));
+  return static_cast<int64_t>(bytes);
+}
+
 std::string first_name(const std::string& names) { return names.substr(0, names.find(',')); }
 
 // Of an option that is given twice, the last counts, so that a script can override its own defaults.
@@ -105,10 +121,25 @@ void add_disable(App& app, Arguments& to) {
 }
 
 void add_device(App& app, Arguments& to) {
-  add_text(app, "--device", to.device, "NAME",
-           "One of those that `quern devices` lists; also spelled -dev [the best]");
-  add_number(app, "--gpu-layers,--n-gpu-layers", to.gpu_layers, -1, most_tokens,
-             "Also spelled -ngl. No effect: a model runs on one device");
+  add_text(app, "--device", to.device, "NAME,...",
+           "Of those that `quern devices` lists; also spelled -dev [the best]");
+  const auto store_layers = [&to](const CLI::results_t& values) {
+    const int32_t layers = parse_number(values.back(), "--gpu-layers", -most_tokens, most_tokens);
+    to.gpu_layers =
+        layers > 0 ? layers : static_cast<int32_t>(layers == 0 ? QUERN_NO_LAYERS : QUERN_ALL_LAYERS);
+    return true;
+  };
+  app.add_option("--gpu-layers,--n-gpu-layers", store_layers,
+                 "The last N go to GPUs; -1 for all; also spelled -ngl [as many as fit]")
+      ->type_name("N")
+      ->take_last();
+  const auto store_memory = [&to](const CLI::results_t& values) {
+    to.gpu_memory = parse_size(values.back(), "--gpu-memory");
+    return true;
+  };
+  app.add_option("--gpu-memory", store_memory, "The most to use on each GPU, such as 6G [what is free]")
+      ->type_name("SIZE")
+      ->take_last();
   add_disable(app, to);
 }
 

@@ -78,7 +78,8 @@ struct Arguments {
   std::string disable;
   std::optional<std::string> trace;        // set by --profile
   const quern_profile* profile = nullptr;  // made for it
-  int32_t gpu_layers = 0;
+  int64_t gpu_layers = 0;                  // as quern_model_options has it
+  int64_t gpu_memory = 0;
   int32_t threads = 0;
   int32_t context_tokens = 0;
   int32_t batch_tokens = 0;

@@ -1,4 +1,5 @@
-// llama-bench's method: random tokens, an untimed run first, and no tokenizing or sampling.
+// llama-bench's method: random prompts, an untimed run first, and no tokenizing. Unlike there, each generated
+// token is the likeliest after the one before, so a step waits for the last as it does in `run`.
 #include <algorithm>
 #include <chrono>
 #include <numeric>
@@ -20,7 +21,8 @@ class Bench {
         vocabulary_size_(static_cast<size_t>(info_of(model).vocabulary_size)),
         depth_(depth),
         console_(console),
-        logits_(settings_.sequences * vocabulary_size_) {
+        logits_(settings_.sequences),
+        likeliest_(settings_.sequences) {
     for (int32_t sequence = 0; depth > 0 && sequence < settings_.sequences; ++sequence) {
       read_prompt(sequence, depth, console.reporter());
     }
@@ -54,22 +56,29 @@ class Bench {
     return elapsed.count();
   }
 
-  // Fetches the last token's logits.
   void read_prompt(int32_t sequence, int32_t length, const quern_reporter* reporter) {
+    draw_tokens(length);
     submit(std::vector<int32_t>(length, sequence), nullptr, reporter);
   }
 
-  // Each step gives every sequence one token, and fetches its logits.
+  // Each step gives every sequence the likeliest token after its last.
   void generate(int32_t steps) {
     std::vector<int32_t> sequences(settings_.sequences);
     std::iota(sequences.begin(), sequences.end(), 0);
     const std::vector<uint8_t> wanted(sequences.size(), 1);
-    for (int32_t step = 0; step < steps; ++step) submit(sequences, wanted.data(), &silent_reporter);
+    draw_tokens(settings_.sequences);
+    for (int32_t step = 0; step < steps; ++step) {
+      submit(sequences, wanted.data(), &silent_reporter);
+      tokens_ = likeliest_;
+    }
+  }
+
+  void draw_tokens(int32_t count) {
+    tokens_.resize(count);
+    for (int32_t& token : tokens_) token = static_cast<int32_t>(random_() % vocabulary_size_);
   }
 
   void submit(const std::vector<int32_t>& sequences, const uint8_t* wanted, const quern_reporter* reporter) {
-    tokens_.resize(sequences.size());
-    for (int32_t& token : tokens_) token = static_cast<int32_t>(random_() % vocabulary_size_);
     const quern_batch batch{.size = sizeof batch,
                             .reporter = reporter,
                             .count = tokens_.size(),
@@ -77,7 +86,9 @@ class Bench {
                             .sequences = sequences.data(),
                             .wants_logits = wanted,
                             .logits = logits_.data(),
-                            .logits_capacity = logits_.size()};
+                            .logits_capacity = logits_.size(),
+                            .top_k = 1,
+                            .top_tokens = likeliest_.data()};
     call(quern_evaluate, context_.get(), &batch);
   }
 
@@ -87,6 +98,7 @@ class Bench {
   int32_t depth_;
   Console& console_;
   std::vector<float> logits_;
+  Tokens likeliest_;
   Tokens tokens_;
   std::minstd_rand random_{1};  // NOLINT(bugprone-random-generator-seed): every run times the same tokens
 };
@@ -103,17 +115,21 @@ void bench_command(const Arguments& arguments, Console& console) {
     throw UsageError(fmt::format("the tests need {} tokens but -c is {}", needed, arguments.context_tokens));
   }
 
+  const auto options_for = [&](int32_t depth, int32_t threads) {
+    quern_context_options options = context_options(arguments, console);
+    if (options.context_tokens == 0) options.context_tokens = depth + longest;
+    options.sequences = plan.parallel;
+    options.threads = threads;
+    return options;
+  };
   Arguments loading = arguments;
   loading.threads = std::ranges::max(plan.threads);
-  const Model model = load_model(check_model(arguments, console), loading, console);
+  const Model model = load_model(check_model(arguments, console), loading,
+                                 options_for(std::ranges::max(plan.depths), loading.threads), console);
   BenchReport report(format, arguments.model, info_of(model), console);
   for (const int32_t threads : plan.threads) {
     for (const int32_t depth : plan.depths) {
-      quern_context_options options = context_options(arguments, console);
-      if (options.context_tokens == 0) options.context_tokens = depth + longest;
-      options.sequences = plan.parallel;
-      options.threads = threads;
-      Bench bench(model, options, depth, console);
+      Bench bench(model, options_for(depth, threads), depth, console);
       for (const int32_t length : plan.prompts) {
         if (length > 0) report.add(bench.measure(length, 0, plan));
       }

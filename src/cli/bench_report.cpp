@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/byte_size.h"
 #include "base/file.h"
 #include "base/json_string.h"
 #include "cli/arguments.h"

@@ -63,7 +63,9 @@ Classifier load_classifier(const Arguments& arguments, Console& console) {
       .flags = from_hub && !arguments.classify.labels ? uint32_t{QUERN_FETCH_LABELS} : 0,
       .threads = arguments.threads,
       .batch_images = static_cast<int64_t>(std::min(arguments.media.size(), batch_images)),
-      .device = arguments.device.c_str()};
+      .device = arguments.device.c_str(),
+      .gpu_layers = arguments.gpu_layers,
+      .gpu_memory = arguments.gpu_memory};
   return make<Classifier>(quern_classifier_load, checked.runtime.get(), checked.source.get(), &options);
 }
 
@@ -91,7 +93,7 @@ class Classification {
     if (arguments.classify.labels) labels_ = read_labels(*arguments.classify.labels, console);
     classifier_ = load_classifier(arguments, console);
     call(quern_classifier_get_info, classifier_.get(), &info_);
-    note_device(arguments, info_.device, info_.device_description, info_.device_variant, console);
+    note_device(info_.device, info_.device_description, info_.device_variant, console);
     choose_labels();
   }
 

@@ -102,11 +102,6 @@ void Console::progress(std::string_view what, uint64_t done, uint64_t total) {
   bar_shown_ = true;
 }
 
-std::string byte_size(double bytes) {
-  return bytes < 0x1p30 ? fmt::format("{:.2f} MiB", bytes / 0x1p20)
-                        : fmt::format("{:.2f} GiB", bytes / 0x1p30);
-}
-
 std::string parameter_count(double count) {
   return count < 1e9 ? fmt::format("{:.2f} M", count / 1e6) : fmt::format("{:.2f} B", count / 1e9);
 }

@@ -57,7 +57,6 @@ class Console {
 };
 
 // "3.73 MiB" and "1.24 B", as llama-bench writes them.
-std::string byte_size(double bytes);
 std::string parameter_count(double count);
 
 }  // namespace quern::cli

@@ -1,3 +1,4 @@
+#include "base/byte_size.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/library.h"

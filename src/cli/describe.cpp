@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/library.h"
@@ -79,7 +80,11 @@ void devices_command(const Arguments& arguments, Console& console) {
   const json runtime = json::parse(text.get());
   std::vector<Row> rows;
   for (const json& device : runtime.at("devices")) {
-    rows.push_back({plain(device.at("name")), plain(device.at("variant")), plain(device.at("description"))});
+    std::string description = plain(device.at("description"));
+    if (device.contains("free_bytes"))
+      description += fmt::format(", {} free", byte_size(device["free_bytes"]));
+    if (device.contains("error")) description += ": " + plain(device["error"]);
+    rows.push_back({plain(device.at("name")), plain(device.at("variant")), description});
   }
   console.output(table("Devices", rows));
   rows.clear();

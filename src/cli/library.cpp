@@ -47,27 +47,26 @@ Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flag
 
 CheckedModel check_model(const Arguments& arguments, Console& console) {
   Runtime runtime = create_runtime(arguments, console);
-  call(quern_runtime_check_device, runtime.get(), arguments.device.c_str());
+  // The best device may be a GPU, and one that is to get no layers must be left alone.
+  if (!arguments.device.empty() || arguments.gpu_layers != QUERN_NO_LAYERS)
+    call(quern_runtime_check_device, runtime.get(), arguments.device.c_str());
   Source source = open_source(arguments, console);
   call(quern_source_check, source.get());
   return {std::move(runtime), std::move(source)};
 }
 
-void note_device(const Arguments& arguments, const char* name, const char* description,
-                 std::string_view variant, Console& console) {
+void note_device(const char* name, const char* description, std::string_view variant, Console& console) {
   console.note("device: {} ({}{}{})", name, description, variant.empty() ? "" : ", ", variant);
-  if (arguments.gpu_layers != 0) console.note("note: -ngl has no effect: a model runs on one device");
 }
 
-Model load_model(CheckedModel checked, const Arguments& arguments, Console& console) {
-  const quern_model_options options{.size = sizeof options,
-                                    .reporter = console.reporter(),
-                                    .threads = arguments.threads,
-                                    .device = arguments.device.c_str()};
+Model load_model(CheckedModel checked, const Arguments& arguments, const quern_context_options& context,
+                 Console& console) {
+  quern_model_options options = model_options(arguments, console);
+  options.context = &context;
   auto model = make<Model>(quern_model_load, checked.runtime.get(), checked.source.get(), &options);
   checked.source.reset();
   const quern_model_info info = info_of(model);
-  note_device(arguments, info.device, info.device_description, info.device_variant, console);
+  note_device(info.device, info.device_description, info.device_variant, console);
   return model;
 }
 
@@ -75,6 +74,15 @@ quern_model_info info_of(const Model& model) {
   quern_model_info info{sizeof info};
   call(quern_model_get_info, model.get(), &info);
   return info;
+}
+
+quern_model_options model_options(const Arguments& arguments, Console& console) {
+  return {.size = sizeof(quern_model_options),
+          .reporter = console.reporter(),
+          .threads = arguments.threads,
+          .device = arguments.device.c_str(),
+          .gpu_layers = arguments.gpu_layers,
+          .gpu_memory = arguments.gpu_memory};
 }
 
 quern_context_options context_options(const Arguments& arguments, Console& console) {

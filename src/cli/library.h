@@ -64,13 +64,15 @@ struct CheckedModel {
 
 // Checks the device before any download, and the model before its tokenizer can fail for a lesser reason.
 CheckedModel check_model(const Arguments& arguments, Console& console);
-void note_device(const Arguments& arguments, const char* name, const char* description,
-                 std::string_view variant, Console& console);
-// Frees the source, whose metadata is no longer needed, and says which device is in use.
-Model load_model(CheckedModel checked, const Arguments& arguments, Console& console);
+void note_device(const char* name, const char* description, std::string_view variant, Console& console);
+// Frees the source, whose metadata is no longer needed, and says which device is in use. `context` is the
+// largest that will be made.
+Model load_model(CheckedModel checked, const Arguments& arguments, const quern_context_options& context,
+                 Console& console);
 quern_model_info info_of(const Model& model);
 
 // What the command line asks for.
+quern_model_options model_options(const Arguments& arguments, Console& console);
 quern_context_options context_options(const Arguments& arguments, Console& console);
 Context create_context(const Model& model, const quern_context_options& options);
 quern_context_options options_of(const Context& context);

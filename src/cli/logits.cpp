@@ -27,7 +27,7 @@ void logits_command(const Arguments& arguments, Console& console) {
     fail(Code::context_full, "there are {} tokens but the context holds {}: raise -c", tokens.size(),
          options.context_tokens);
   }
-  const Model model = load_model(std::move(checked), arguments, console);
+  const Model model = load_model(std::move(checked), arguments, options, console);
   const Context context = create_context(model, options);
   const auto columns = static_cast<size_t>(info_of(model).vocabulary_size);
   const auto step = static_cast<size_t>(options_of(context).batch_tokens);

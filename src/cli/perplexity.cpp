@@ -83,7 +83,7 @@ void perplexity_command(const Arguments& arguments, Console& console) {
   }
   if (arguments.chunks > 0) chunks = std::min<size_t>(chunks, arguments.chunks);
 
-  const Model model = load_model(std::move(checked), arguments, console);
+  const Model model = load_model(std::move(checked), arguments, options, console);
   const Context context = create_context(model, options);
   Moments moments;
   for (size_t index = 0; index < chunks; ++index) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/library.h"
@@ -53,10 +54,11 @@ std::string memory_table(const json& plan) {
 
 void plan_command(const Arguments& arguments, Console& console) {
   const CheckedModel checked = check_model(arguments, console);
-  quern_context_options options = context_options(arguments, console);
-  options.sequences = arguments.bench.parallel;
-  const auto text = make<Returned<char>>(quern_plan, checked.runtime.get(), checked.source.get(),
-                                         arguments.device.c_str(), &options);
+  quern_context_options context = context_options(arguments, console);
+  context.sequences = arguments.bench.parallel;
+  quern_model_options options = model_options(arguments, console);
+  options.context = &context;
+  const auto text = make<Returned<char>>(quern_plan, checked.runtime.get(), checked.source.get(), &options);
   if (arguments.json) return console.print("{}\n", text.get());
 
   const json plan = json::parse(text.get());
@@ -76,6 +78,10 @@ void plan_command(const Arguments& arguments, Console& console) {
     console.print("Depthwise convolutions: {} direct, {} im2col\n", forms["direct"].dump(),
                   forms["im2col"].dump());
   }
+  Row shares;
+  for (const json& share : plan["split"])
+    shares.push_back(fmt::format("{} on {}", share["layers"].dump(), plain(share["device"])));
+  if (!shares.empty()) console.print("Layers, first to last: {}\n", fmt::join(shares, ", "));
   console.output(table("Fallbacks", fallback_rows(plan)) + memory_table(plan));
 }
 

@@ -193,9 +193,9 @@ void run_command(const Arguments& arguments, Console& console) {
   const Tokenizer tokenizer = load_tokenizer(checked.source, console, chat_template);
   Conversation conversation(tokenizer, arguments, console);
   const Tokens prompt = message ? conversation.prompt_for(*message) : Tokens();
-  const Model model = load_model(std::move(checked), arguments, console);
-  Speaker speaker(create_context(model, context_options(arguments, console)), tokenizer, arguments,
-                  conversation.is_chat(), console);
+  const quern_context_options options = context_options(arguments, console);
+  const Model model = load_model(std::move(checked), arguments, options, console);
+  Speaker speaker(create_context(model, options), tokenizer, arguments, conversation.is_chat(), console);
   if (!message) return chat(speaker, conversation, console);
   speaker.reply_to(prompt);
   check_interruption();

@@ -38,15 +38,12 @@ std::string audio_path(const Arguments& arguments) {
 
 SpeechModel load_speech_model(const Arguments& arguments, Console& console) {
   const CheckedModel checked = check_model(arguments, console);
-  const quern_model_options options{.size = sizeof options,
-                                    .reporter = console.reporter(),
-                                    .threads = arguments.threads,
-                                    .device = arguments.device.c_str()};
+  const quern_model_options options = model_options(arguments, console);
   auto model =
       make<SpeechModel>(quern_speech_model_load, checked.runtime.get(), checked.source.get(), &options);
   quern_speech_model_info info{sizeof info};
   call(quern_speech_model_get_info, model.get(), &info);
-  note_device(arguments, info.device, info.device_description, info.device_variant, console);
+  note_device(info.device, info.device_description, info.device_variant, console);
   return model;
 }
 

@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/byte_size.h"
 #include "cli/commands.h"
 #include "cli/library.h"
 #include "cli/table.h"
@@ -57,7 +58,9 @@ void verify_command(const Arguments& arguments, Console& console) {
                                      .case_file = case_file.c_str(),
                                      .context_tokens = arguments.context_tokens,
                                      .batch_tokens = arguments.batch_tokens,
-                                     .threads = arguments.threads};
+                                     .threads = arguments.threads,
+                                     .gpu_layers = arguments.gpu_layers,
+                                     .gpu_memory = arguments.gpu_memory};
   const auto text = make<Returned<char>>(quern_verify, checked.runtime.get(), checked.source.get(), &options);
   const json report = json::parse(text.get());
   const json& found = report["divergence"];

@@ -1,67 +1,23 @@
 #include "engine/context.h"
 
 #include <algorithm>
-#include <array>
 
-#include "base/numbers.h"
-#include "base/resources.h"
+#include "engine/likeliest.h"
 
 namespace quern {
 namespace {
 
-constexpr int64_t longest_default_context = 8192;
-constexpr int64_t default_batch = 512;
-constexpr int64_t most_sequences = 4096;
-
-void check_range(std::string_view what, int64_t value, int64_t most) {
-  if (value < 0 || value > most) {
-    fail(Code::invalid_argument, "{} is {}: give 1 to {}, or 0 for the default", what, value, most);
-  }
+int64_t rows_of(std::span<const BatchEntry> batch) {
+  return std::ranges::count(batch, true, &BatchEntry::wants_logits);
 }
 
-int64_t pages_for(const ContextOptions& options) {
-  return divide_up(options.context_tokens, ir::page_tokens) * options.sequences;
-}
-
-std::array<int64_t, decoder::symbol_count> sizes_of(int64_t tokens, int64_t output_rows, int64_t pages,
-                                                    int64_t table_entries) {
-  std::array<int64_t, decoder::symbol_count> sizes = {};
-  sizes[decoder::tokens] = tokens;
-  sizes[decoder::output_rows] = output_rows;
-  sizes[decoder::cache_pages] = pages;
-  sizes[decoder::table_entries] = table_entries;
-  return sizes;
+template <class T>
+T* room_for(std::vector<T>& buffer, size_t count) {
+  if (buffer.size() < count) buffer.resize(count);
+  return buffer.data();
 }
 
 }  // namespace
-
-ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter) {
-  check_range("the number of sequences", options.sequences, most_sequences);
-  options.sequences = std::max(options.sequences, 1);
-  check_range("the context length", options.context_tokens,
-              model.learned_positions ? model.trained_context : ir::largest_symbol);
-  check_range("the batch size", options.batch_tokens, ir::largest_symbol);
-  if (options.context_tokens == 0) {
-    options.context_tokens = std::min(model.trained_context, longest_default_context);
-  }
-  if (options.context_tokens > model.trained_context) {
-    reporter.warn(
-        fmt::format("the context is {} tokens but the model was trained on {}: past that, expect nonsense",
-                    options.context_tokens, model.trained_context));
-  }
-  const int64_t all_tokens = options.context_tokens * options.sequences;
-  check_range("the context length times the sequences", all_tokens, int64_t{1} << 29);
-  options.batch_tokens =
-      std::min(options.batch_tokens == 0 ? default_batch : options.batch_tokens, all_tokens);
-  options.threads = resolve_thread_count(options.threads);
-  return options;
-}
-
-std::vector<int64_t> bounds_for(const ContextOptions& options) {
-  const auto bounds =
-      sizes_of(options.batch_tokens, options.batch_tokens, pages_for(options), pages_for(options));
-  return {bounds.begin(), bounds.end()};
-}
 
 Context::Context(std::shared_ptr<const Model> model, ContextOptions options, const Reporter& reporter)
     : model_(std::move(model)),
@@ -79,24 +35,22 @@ void Context::check_sequence(int sequence) const {
   }
 }
 
-void Context::check_batch(std::span<const BatchEntry> batch, size_t logit_count) const {
+void Context::check_batch(std::span<const BatchEntry> batch, int64_t row_length, size_t room) {
   const int64_t vocabulary = model_->info().vocabulary_size;
-  std::vector<int64_t> added(options_.sequences);
-  size_t needed = 0;
+  added_.assign(options_.sequences, 0);
   for (const BatchEntry& entry : batch) {
     check_sequence(entry.sequence);
     if (entry.token < 0 || entry.token >= vocabulary) {
       fail(Code::invalid_argument, "there is no token {}: this model's ids are 0 to {}", entry.token,
            vocabulary - 1);
     }
-    ++added[entry.sequence];
-    if (entry.wants_logits) needed += vocabulary;
+    ++added_[entry.sequence];
   }
-  if (needed > logit_count) {
-    fail(Code::invalid_argument, "the logits need room for {} floats and have {}", needed, logit_count);
+  if (const size_t needed = rows_of(batch) * row_length; needed > room) {
+    fail(Code::invalid_argument, "the logits need room for {} floats and have {}", needed, room);
   }
   for (int sequence = 0; sequence < options_.sequences; ++sequence) {
-    const int64_t length = std::ssize(tokens_[sequence]) + added[sequence];
+    const int64_t length = std::ssize(tokens_[sequence]) + added_[sequence];
     if (length > options_.context_tokens) {
       fail(Code::context_full,
            "{} tokens do not fit in a context of {}: shorten the text or enlarge the context", length,
@@ -105,19 +59,55 @@ void Context::check_batch(std::span<const BatchEntry> batch, size_t logit_count)
   }
 }
 
+std::span<const BatchEntry> Context::next_step(std::span<const BatchEntry> batch, size_t done,
+                                               const std::function<bool(size_t)>& keep_going) const {
+  if (keep_going && !keep_going(done)) fail(Code::cancelled, "evaluation was cancelled");
+  return batch.subspan(done, std::min<size_t>(options_.batch_tokens, batch.size() - done));
+}
+
 void Context::evaluate(std::span<const BatchEntry> batch, std::span<float> logits,
                        const std::function<bool(size_t)>& keep_going) {
-  check_batch(batch, logits.size());
+  const int64_t vocabulary = model_->info().vocabulary_size;
+  check_batch(batch, vocabulary, logits.size());
   for (size_t done = 0; done < batch.size();) {
-    if (keep_going && !keep_going(done)) fail(Code::cancelled, "evaluation was cancelled");
-    const auto entries = batch.subspan(done, std::min<size_t>(options_.batch_tokens, batch.size() - done));
-    logits = logits.subspan(step(entries, logits.data()) * model_->info().vocabulary_size);
+    const auto entries = next_step(batch, done, keep_going);
+    step(entries, {logits.data()});
+    logits = logits.subspan(rows_of(entries) * vocabulary);
     done += entries.size();
   }
 }
 
-// Returns the rows of logits written.
-int64_t Context::step(std::span<const BatchEntry> batch, float* logits) {
+void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t count, std::span<int32_t> tokens,
+                                 std::span<float> logits, const std::function<bool(size_t)>& keep_going) {
+  const int64_t vocabulary = model_->info().vocabulary_size;
+  if (count < 1 || count > vocabulary) {
+    fail(Code::invalid_argument, "cannot give the {} likeliest tokens: ask for 1 to {}", count, vocabulary);
+  }
+  check_batch(batch, count, std::min(tokens.size(), logits.size()));
+  const bool on_device = count <= model_->candidate_count();
+  const int64_t width = on_device ? model_->candidate_count() : vocabulary;
+  for (size_t done = 0, written = 0; done < batch.size();) {
+    const auto entries = next_step(batch, done, keep_going);
+    const int64_t rows = rows_of(entries);
+    Outputs outputs = {};
+    outputs[on_device ? Model::candidate_logits : Model::logits] = room_for(step_logits_, rows * width);
+    if (on_device) outputs[Model::candidate_tokens] = room_for(step_tokens_, rows * width);
+    step(entries, outputs);
+    for (int64_t row = 0; row < rows; ++row, written += count) {
+      if (on_device) {
+        std::copy_n(&step_tokens_[row * width], count, &tokens[written]);
+        std::copy_n(&step_logits_[row * width], count, &logits[written]);
+      } else {
+        const auto all = std::span(step_logits_).subspan(row * width, width);
+        find_likeliest(all, tokens.subspan(written, count));
+        for (size_t place = written; place < written + count; ++place) logits[place] = all[tokens[place]];
+      }
+    }
+    done += entries.size();
+  }
+}
+
+void Context::step(std::span<const BatchEntry> batch, const Outputs& outputs) {
   for (std::vector<int32_t>& input : inputs_) input.clear();
   const auto count = [&](decoder::Input input) { return static_cast<int32_t>(inputs_[input].size()); };
   try {
@@ -141,9 +131,12 @@ int64_t Context::step(std::span<const BatchEntry> batch, float* logits) {
     }
     std::array<const void*, decoder::input_count> inputs = {};
     std::ranges::transform(inputs_, inputs.begin(), [](const auto& input) { return input.data(); });
-    instance_.run(sizes_of(std::ssize(batch), count(decoder::output_tokens), pages_.page_count(),
-                           count(decoder::page_table)),
-                  inputs, std::array<void*, 1>{logits});
+    std::array<int64_t, decoder::symbol_count> sizes = {};
+    sizes[decoder::tokens] = std::ssize(batch);
+    sizes[decoder::output_rows] = count(decoder::output_tokens);
+    sizes[decoder::cache_pages] = pages_.page_count();
+    sizes[decoder::table_entries] = count(decoder::page_table);
+    instance_.run(sizes, inputs, std::span(outputs).first(instance_.program().graph().outputs().size()));
   } catch (...) {
     // The cache does not hold this step's tokens, so a later prompt must not find them there.
     for (int32_t entry = count(decoder::positions) - 1; entry >= 0; --entry) {
@@ -151,7 +144,6 @@ int64_t Context::step(std::span<const BatchEntry> batch, float* logits) {
     }
     throw;
   }
-  return count(decoder::output_tokens);
 }
 
 std::span<const int32_t> Context::tokens(int sequence) const {

@@ -1,28 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "engine/context_options.h"
 #include "engine/kv_pages.h"
 #include "engine/model.h"
 #include "runtime/instance.h"
 
 namespace quern {
-
-struct ContextOptions {
-  int64_t context_tokens = 0;  // of each sequence; 0: as trained, up to 8,192
-  int64_t batch_tokens = 0;    // the most that one step takes; 0: 512
-  int sequences = 1;
-  int threads = 0;  // 0: default_thread_count()
-};
-
-// With the defaults filled in. Fails for any that is out of range.
-ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter);
-// Of each of a decoder's symbols, for resolved options.
-std::vector<int64_t> bounds_for(const ContextOptions& options);
 
 struct BatchEntry {
   int32_t token = 0;
@@ -44,23 +34,35 @@ class Context {
   // and the steps before stay in the cache.
   void evaluate(std::span<const BatchEntry> batch, std::span<float> logits,
                 const std::function<bool(size_t done)>& keep_going = {});
+  // The same, but a row holds only the `count` likeliest tokens, in find_likeliest()'s order: their ids in
+  // `tokens` and their `logits`. Up to the model's candidate_count(), no other logits leave the device.
+  void evaluate_likeliest(std::span<const BatchEntry> batch, int64_t count, std::span<int32_t> tokens,
+                          std::span<float> logits, const std::function<bool(size_t done)>& keep_going = {});
 
   std::span<const int32_t> tokens(int sequence) const;
   // Forgets all but the first `length` tokens.
   void truncate(int sequence, int64_t length);
 
  private:
+  using Outputs = std::array<void*, Model::output_count>;
+
   void check_sequence(int sequence) const;
-  void check_batch(std::span<const BatchEntry> batch, size_t logit_count) const;
-  int64_t step(std::span<const BatchEntry> batch, float* logits);
+  void check_batch(std::span<const BatchEntry> batch, int64_t row_length, size_t room);
+  std::span<const BatchEntry> next_step(std::span<const BatchEntry> batch, size_t done,
+                                        const std::function<bool(size_t)>& keep_going) const;
+  void step(std::span<const BatchEntry> batch, const Outputs& outputs);
 
   std::shared_ptr<const Model> model_;
   ContextOptions options_;
   Instance instance_;
   KvPages pages_;
   std::vector<std::vector<int32_t>> tokens_;
-  std::vector<std::vector<int32_t>> inputs_;  // kept between steps for their capacity
+  // Kept between steps for their capacity.
+  std::vector<std::vector<int32_t>> inputs_;
   std::vector<int32_t> table_starts_;
+  std::vector<int64_t> added_;
+  std::vector<int32_t> step_tokens_;
+  std::vector<float> step_logits_;
 };
 
 }  // namespace quern

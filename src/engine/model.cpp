@@ -1,10 +1,53 @@
 #include "engine/model.h"
 
+#include <algorithm>
+
+#include "base/held_warnings.h"
 #include "base/printable.h"
+#include "ir/builder.h"
+#include "runtime/layer_split.h"
 
 namespace quern {
+namespace {
 
-Model::Model(Target target, const TensorSource& source, int threads, const Reporter& reporter) {
+ir::Graph with_candidates(const ir::Graph& graph) {
+  ir::Builder builder(graph.name());
+  for (const std::string& symbol : graph.symbols()) builder.symbol(symbol);
+  std::vector<ir::Value> operands;
+  for (ir::Id id = 0; id < graph.size(); ++id) {
+    operands.clear();
+    for (const ir::Id operand : graph[id].operands) operands.push_back({&builder, operand});
+    builder.add(graph[id].op, operands);
+  }
+  const ir::Value logits = {&builder, graph.outputs()[Model::logits]};
+  const ir::Value tokens = top_k(logits, std::min(most_candidates, logits.type().columns()));
+  return builder.finish({logits, tokens, take(logits, tokens)});
+}
+
+}  // namespace
+
+std::shared_ptr<Program> compile_language_model(Target target, ir::Graph graph, ir::Sizes bounds, int threads,
+                                                const Reporter& reporter) {
+  if (target.devices[0].has_own_memory()) {
+    HeldWarnings warnings;
+    auto program = compile_to_fit(target, with_candidates(graph), bounds, threads, warnings.reporter());
+    if (program->may_skip(Model::logits) && program->may_skip(Model::candidate_tokens) &&
+        program->may_skip(Model::candidate_logits)) {
+      warnings.pass_to(reporter);
+      return program;
+    }
+    for (const Fallback& fallback : program->fallbacks()) {
+      if (fallback.node < graph.size() || !fallback.moved()) continue;
+      reporter.warn(fmt::format("the likeliest tokens are picked on the host and not on {}: {}",
+                                program->target().devices[fallback.preferred].info().name, fallback.reason));
+      break;
+    }
+  }
+  return compile_to_fit(std::move(target), std::move(graph), bounds, threads, reporter);
+}
+
+Model::Model(Target target, const TensorSource& source, int threads, const Reporter& reporter,
+             const ContextOptions& intended) {
   LanguageModel built = build_language_model(source);
   if (!built.unused_tensors.empty()) {
     reporter.warn(fmt::format("{} tensors in the layers, such as {}, are no part of {} and are not used",
@@ -12,7 +55,16 @@ Model::Model(Target target, const TensorSource& source, int threads, const Repor
                               built.info.architecture));
   }
   info_ = std::move(built.info);
-  program_ = load_program(std::move(target), std::move(built.graph), source, threads, reporter);
+  const ContextOptions context = resolved(intended, info_, {});  // making the context will give its warnings
+  auto program = compile_language_model(std::move(target), std::move(built.graph), bounds_for(context),
+                                        context.threads, reporter);
+  program->load_weights(source, threads, reporter);
+  program_ = std::move(program);
+}
+
+int64_t Model::candidate_count() const {
+  const ir::Graph& graph = program_->graph();
+  return graph.outputs().size() == output_count ? graph[graph.outputs()[candidate_tokens]].type.columns() : 0;
 }
 
 }  // namespace quern

@@ -37,8 +37,41 @@ void check_prompt(const Context& context, std::span<const int32_t> prompt) {
   }
 }
 
-// Leaves exactly `prompt` in the cache and the next token's `logits`. Returns the count of reused tokens.
-int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> prompt, std::span<float> logits,
+// Evaluates tokens and chooses the next. It fetches the likeliest few in place of all the logits whenever the
+// device picks those and they are sure to give the same choice.
+class Chooser {
+ public:
+  Chooser(Context& context, const SamplerOptions& options, std::span<const int32_t> prompt)
+      : context_(context),
+        sampler_(options),
+        history_(prompt.begin(), prompt.end()),
+        tokens_(context.model().candidate_count()),
+        logits_(context.model().info().vocabulary_size) {}
+
+  // The entry that wants logits is the last of the prompt, or the token just chosen.
+  void evaluate(std::span<const BatchEntry> batch, const std::function<bool(size_t)>& keep_going = {}) {
+    fetched_ = sampler_.likeliest_needed(history_, std::ssize(tokens_));
+    if (fetched_) return context_.evaluate_likeliest(batch, *fetched_, tokens_, logits_, keep_going);
+    context_.evaluate(batch, logits_, keep_going);
+  }
+
+  int32_t choose() {
+    return history_.emplace_back(
+        fetched_ ? sampler_.choose_among(std::span(tokens_).first(*fetched_), logits_, history_)
+                 : sampler_.choose(logits_, history_));
+  }
+
+ private:
+  Context& context_;
+  Sampler sampler_;
+  std::vector<int32_t> history_;
+  std::vector<int32_t> tokens_;
+  std::vector<float> logits_;
+  std::optional<int64_t> fetched_;  // so many of the likeliest; none: all the logits
+};
+
+// Leaves exactly `prompt` in the cache, and `chooser` ready. Returns the count of reused tokens.
+int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> prompt, Chooser& chooser,
                     const Reporter& reporter) {
   // The cache keeps no logits, so the last token is always evaluated.
   const auto reusable = prompt.first(prompt.size() - 1);
@@ -54,7 +87,7 @@ int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> pro
     step = std::min(step, context.options().batch_tokens);
     const auto part = std::ssize(rest) < step + step / 2 ? rest : rest.first(step);  // leaves no short step
     const auto start = Clock::now();
-    context.evaluate(part, logits, [&](size_t done) {
+    chooser.evaluate(part, [&](size_t done) {
       reporter.progress("reading the prompt", batch.size() - rest.size() + done, batch.size());
       return true;
     });
@@ -85,27 +118,25 @@ GenerateResult generate(Context& context, const Tokenizer& tokenizer, std::span<
     fail(Code::invalid_argument, "a stop string is not valid UTF-8, and could cut a character in two");
   }
   check_prompt(context, prompt);
-  Sampler sampler(options.sampler);
+  Chooser chooser(context, options.sampler, prompt);
   StopStrings stops(options.stop_strings);
   Detokenizer detokenizer(tokenizer, {.skip_control = true, .strip_dummy_prefix = options.new_text});
-  std::vector<float> logits(context.model().info().vocabulary_size);
 
   GenerateResult result;
   const auto prompt_start = Clock::now();
-  result.reused_tokens = read_prompt(context, options.sequence, prompt, logits, reporter);
+  result.reused_tokens = read_prompt(context, options.sequence, prompt, chooser, reporter);
   result.prompt_seconds = seconds_since(prompt_start);
 
   const auto generation_start = Clock::now();
   std::optional<Finish> finish;
   while (!finish) {
-    const auto history = context.tokens(options.sequence);
-    const int32_t token = sampler.choose(logits, history);
+    const int32_t token = chooser.choose();
     ++result.generated_tokens;
     if (tokenizer.ends_generation(token)) {
       finish = Finish::end_of_reply;
     } else if (result.generated_tokens == options.max_tokens) {
       finish = Finish::max_tokens;
-    } else if (std::ssize(history) == context.options().context_tokens) {
+    } else if (std::ssize(context.tokens(options.sequence)) == context.options().context_tokens) {
       finish = Finish::context_full;
     }
 
@@ -118,7 +149,7 @@ GenerateResult generate(Context& context, const Tokenizer& tokenizer, std::span<
     if (options.on_token && !options.on_token(token, text) && !finish) finish = Finish::cancelled;
 
     const BatchEntry next{token, options.sequence, true};
-    if (!finish) context.evaluate({&next, 1}, logits);
+    if (!finish) chooser.evaluate({&next, 1});
   }
   result.finish = *finish;
   result.generation_seconds = seconds_since(generation_start);

@@ -1,17 +1,16 @@
 #include "generation/sampler.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "base/error.h"
+#include "engine/likeliest.h"
 
 namespace quern {
 namespace {
 
-constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float largest_float = std::numeric_limits<float>::max();
 
 // The likeliest token weighs 2^40, so the weights of 2^23 tokens sum within 64 bits.
@@ -29,41 +28,11 @@ uint64_t weight_of(double exponent) {
   return static_cast<int64_t>(series * static_cast<double>(int64_t{1} << (weight_bits - halvings)));
 }
 
-// NaN counts as infinity. Independent lanes let the compiler use vectors.
-float largest_of(std::span<const float> values) {
-  constexpr size_t lane_count = 16;
-  const auto larger = [](float best, float value) {
-    const float ordered = value < infinity ? value : infinity;
-    return ordered > best ? ordered : best;
-  };
-  std::array<float, lane_count> lanes;
-  lanes.fill(-infinity);
-  for (; values.size() >= lane_count; values = values.subspan(lane_count)) {
-    for (size_t lane = 0; lane < lane_count; ++lane) lanes[lane] = larger(lanes[lane], values[lane]);
-  }
-  float best = -infinity;
-  for (const float value : lanes) best = larger(best, value);
-  for (const float value : values) best = larger(best, value);
-  return best;
-}
-
-int32_t likeliest(std::span<const float> logits) {
-  constexpr size_t block = 1024;
-  float best = -infinity;
-  size_t best_block = 0;
-  for (size_t start = 0; start < logits.size(); start += block) {
-    const float largest = largest_of(logits.subspan(start, std::min(block, logits.size() - start)));
-    if (largest > best) {
-      best = largest;
-      best_block = start;
-    }
-  }
-  if (!std::isfinite(best)) {
-    fail(Code::bad_file,
-         "the model's logits are NaN or infinite: its weights are probably damaged; download or convert it "
-         "again");
-  }
-  return static_cast<int32_t>(std::ranges::find(logits.subspan(best_block), best) - logits.begin());
+void check_largest(float logit) {
+  if (std::isfinite(logit)) return;
+  fail(Code::bad_file,
+       "the model's logits are NaN or infinite: its weights are probably damaged; download or convert it "
+       "again");
 }
 
 void check_option(const char* name, double value, bool valid, const char* wanted) {
@@ -85,36 +54,81 @@ Sampler::Sampler(const SamplerOptions& options) : options_(options), random_(opt
 }
 
 int32_t Sampler::choose(std::span<float> logits, std::span<const int32_t> history) {
-  penalise(logits, history);
-  const int32_t best = likeliest(logits);
-  if (options_.temperature == 0 || options_.top_k == 1) return best;
-
+  note_recent(history);
+  for (auto run = recent_.begin(); run != recent_.end();) {
+    const auto next = std::upper_bound(run, recent_.end(), *run);
+    logits[*run] = penalised(logits[*run], next - run);
+    run = next;
+  }
+  int32_t best = 0;
+  find_likeliest(logits, {&best, 1});
+  check_largest(logits[best]);
+  if (is_greedy()) return best;
   gather_top_k(logits);
+  return choose_candidate(logits[best]);
+}
+
+// A penalty that only lowers logits lets no token overtake an unpenalised one. So the final top k lie among
+// the k likeliest and as many more as there are penalised tokens.
+std::optional<int64_t> Sampler::likeliest_needed(std::span<const int32_t> history, int64_t most) {
+  const int64_t kept = is_greedy() ? 1 : options_.top_k;
+  const bool may_raise =
+      options_.repeat_penalty < 1 || options_.frequency_penalty < 0 || options_.presence_penalty < 0;
+  if (kept == 0 || kept > most || may_raise) return std::nullopt;
+  recent_.clear();
+  for (const int32_t token : penalised_part(history)) {
+    const auto place = std::ranges::lower_bound(recent_, token);
+    if (place == recent_.end() || *place != token) recent_.insert(place, token);
+    if (kept + std::ssize(recent_) > most) return std::nullopt;
+  }
+  return kept + std::ssize(recent_);
+}
+
+int32_t Sampler::choose_among(std::span<const int32_t> tokens, std::span<const float> logits,
+                              std::span<const int32_t> history) {
+  check_largest(logits.front());
+  note_recent(history);
+  candidates_.clear();
+  for (size_t place = 0; place < tokens.size(); ++place) {
+    const auto uses = std::ssize(std::ranges::equal_range(recent_, tokens[place]));
+    candidates_.push_back({tokens[place], uses == 0 ? logits[place] : penalised(logits[place], uses)});
+  }
+  if (!recent_.empty()) std::ranges::sort(candidates_, likelier);
+  const Candidate best = candidates_.front();
+  if (is_greedy()) return best.id;
+  candidates_.resize(options_.top_k);
+  std::ranges::sort(candidates_, {}, &Candidate::id);
+  return choose_candidate(best.logit);
+}
+
+std::span<const int32_t> Sampler::penalised_part(std::span<const int32_t> history) const {
+  if (options_.repeat_penalty == 1 && options_.frequency_penalty == 0 && options_.presence_penalty == 0)
+    return {};
+  if (options_.penalty_window < 0) return history;
+  return history.last(std::min<size_t>(history.size(), options_.penalty_window));
+}
+
+void Sampler::note_recent(std::span<const int32_t> history) {
+  history = penalised_part(history);
+  recent_.assign(history.begin(), history.end());
+  std::ranges::sort(recent_);
+}
+
+float Sampler::penalised(float logit, int64_t uses) const {
+  if (!std::isfinite(logit)) return logit;
+  double result =
+      logit > 0 ? double{logit} / options_.repeat_penalty : double{logit} * options_.repeat_penalty;
+  result -= static_cast<double>(uses) * options_.frequency_penalty + options_.presence_penalty;
+  return static_cast<float>(std::clamp<double>(result, -largest_float, largest_float));
+}
+
+int32_t Sampler::choose_candidate(float largest) {
   if (options_.top_p < 1 || options_.min_p > 0) {
-    const uint64_t total = weigh(logits[best], 1);
+    const uint64_t total = weigh(largest, 1);
     if (options_.top_p < 1) keep_top_p(total);
     keep_min_p();
   }
-  return draw(weigh(logits[best], options_.temperature));
-}
-
-void Sampler::penalise(std::span<float> logits, std::span<const int32_t> history) {
-  if (options_.repeat_penalty == 1 && options_.frequency_penalty == 0 && options_.presence_penalty == 0)
-    return;
-  if (options_.penalty_window >= 0) {
-    history = history.last(std::min<size_t>(history.size(), options_.penalty_window));
-  }
-  recent_.assign(history.begin(), history.end());
-  std::ranges::sort(recent_);
-  for (auto run = recent_.begin(); run != recent_.end();) {
-    const auto next = std::upper_bound(run, recent_.end(), *run);
-    if (double logit = logits[*run]; std::isfinite(logit)) {
-      logit = logit > 0 ? logit / options_.repeat_penalty : logit * options_.repeat_penalty;
-      logit -= static_cast<double>(next - run) * options_.frequency_penalty + options_.presence_penalty;
-      logits[*run] = static_cast<float>(std::clamp<double>(logit, -largest_float, largest_float));
-    }
-    run = next;
-  }
+  return draw(weigh(largest, options_.temperature));
 }
 
 void Sampler::gather_top_k(std::span<const float> logits) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -30,6 +31,12 @@ class Sampler {
   // rules its token out; NaN and plus infinity are errors.
   int32_t choose(std::span<float> logits, std::span<const int32_t> history);
 
+  // How many of the likeliest tokens are sure to decide the choice after `history`; none if `most` are not.
+  std::optional<int64_t> likeliest_needed(std::span<const int32_t> history, int64_t most);
+  // What choose() would give, from that many tokens and their logits, in find_likeliest()'s order.
+  int32_t choose_among(std::span<const int32_t> tokens, std::span<const float> logits,
+                       std::span<const int32_t> history);
+
  private:
   struct Candidate {
     int32_t id;
@@ -41,8 +48,12 @@ class Sampler {
     return a.logit != b.logit ? a.logit > b.logit : a.id < b.id;
   }
 
-  void penalise(std::span<float> logits, std::span<const int32_t> history);
+  bool is_greedy() const { return options_.temperature == 0 || options_.top_k == 1; }
+  std::span<const int32_t> penalised_part(std::span<const int32_t> history) const;
+  void note_recent(std::span<const int32_t> history);
+  float penalised(float logit, int64_t uses) const;
   void gather_top_k(std::span<const float> logits);
+  int32_t choose_candidate(float largest);
   uint64_t weigh(float largest, float temperature);
   void keep_top_p(uint64_t total);
   void keep_min_p();
@@ -52,7 +63,7 @@ class Sampler {
   std::mt19937_64 random_;             // the standard fixes its output, though not its distributions'
   std::vector<Candidate> candidates_;  // by id
   std::vector<Candidate> ranked_;
-  std::vector<int32_t> recent_;
+  std::vector<int32_t> recent_;  // the penalised tokens, sorted
 };
 
 }  // namespace quern

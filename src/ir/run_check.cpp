@@ -41,12 +41,16 @@ void check_bounds(const Graph& graph, Sizes bounds) {
   for (Id id = 0; id < graph.size(); ++id) check_extent(graph, id, bounds);
 }
 
-RunCheck::RunCheck(const Graph& graph, Sizes bounds) : graph_(&graph), bounds_(bounds.begin(), bounds.end()) {
+RunCheck::RunCheck(const Graph& graph, Sizes bounds)
+    : graph_(&graph), bounds_(bounds.begin(), bounds.end()), least_(bounds.size()) {
   check_bounds(graph, bounds);
   std::set<std::vector<int64_t>> seen;
   for (Id id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (node.as<KvCache>() != nullptr) cache_sizes_.push_back(node.type.shape[0]);
+    if (const Dim& pages = node.type.shape[0];
+        node.as<KvCache>() != nullptr && !pages.fixed() && pages == Dim::of_symbol(pages.symbol)) {
+      least_[pages.symbol] = bounds[pages.symbol];
+    }
     if (node.type.shape[0].constant < 0) shortened_.push_back(id);
     std::optional<Dim> range = range_picked_from(graph, node);
     if (!range || graph[node.operands.back()].type.below > 0) continue;
@@ -62,11 +66,9 @@ RunCheck::RunCheck(const Graph& graph, Sizes bounds) : graph_(&graph), bounds_(b
 void RunCheck::check_sizes(Sizes sizes) const {
   const Graph& graph = *graph_;
   for (size_t symbol = 0; symbol < sizes.size(); ++symbol) {
-    const bool of_cache = std::ranges::count(cache_sizes_, Dim::of_symbol(static_cast<int32_t>(symbol))) > 0;
-    const int64_t least = of_cache ? bounds_[symbol] : 0;
-    if (sizes[symbol] < least || sizes[symbol] > bounds_[symbol]) {
+    if (sizes[symbol] < least_[symbol] || sizes[symbol] > bounds_[symbol]) {
       fail(Code::invalid_argument, "{} is {}: this instance takes {} to {}", graph.symbols()[symbol],
-           sizes[symbol], least, bounds_[symbol]);
+           sizes[symbol], least_[symbol], bounds_[symbol]);
     }
   }
   for (const Id id : shortened_) check_extent(graph, id, sizes);

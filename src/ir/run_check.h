@@ -21,8 +21,8 @@ class RunCheck {
 
   const Graph* graph_;
   std::vector<int64_t> bounds_;
-  std::vector<Dim> cache_sizes_;  // a cache never changes size, so these symbols stay at their bounds
-  std::vector<Id> shortened_;     // values that too small a symbol would give a negative extent
+  std::vector<int64_t> least_;  // a cache never changes size, so its symbol stays at its bound
+  std::vector<Id> shortened_;   // values that too small a symbol would give a negative extent
   // Ops that read an input's indices, and what those pick from. Of any that make the same check, the first.
   std::vector<std::pair<Id, Dim>> users_;
 };

@@ -27,6 +27,13 @@ Device::Device(DeviceInfo info, std::span<const quern_plugin_option> options) : 
   const quern_plugin_kernel* rows = nullptr;
   switched_off_.resize(plugin().table->list_kernels(opened, &rows));
   kernels_ = {rows, switched_off_.size()};
+  has_own_memory_ = free_memory().has_value();
+}
+
+std::optional<int64_t> Device::free_memory() const {
+  int64_t bytes = -1;
+  plugin().call(&quern_plugin::free_memory, handle(), &bytes);
+  return bytes < 0 ? std::nullopt : std::optional(bytes);
 }
 
 bool Device::switch_off(std::string_view name) {

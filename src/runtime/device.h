@@ -4,6 +4,7 @@
 #include <quern/plugin.h>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,6 +38,8 @@ struct DeviceInfo {
   int rank = 0;
   std::shared_ptr<const Plugin> plugin;
   uint32_t index = 0;  // among its plugin's devices
+
+  bool is_gpu() const { return rank >= QUERN_RANK_GPU; }
 };
 
 struct Refusal {
@@ -53,6 +56,10 @@ class Device {
   const Plugin& plugin() const { return *info_.plugin; }
   quern_plugin_device* handle() const { return handle_.get(); }
 
+  // In bytes, now; none if the device works in the host's memory.
+  std::optional<int64_t> free_memory() const;
+  bool has_own_memory() const { return has_own_memory_; }
+
   std::span<const quern_plugin_kernel> kernels() const { return kernels_; }
   std::span<const uint8_t> switched_off() const { return switched_off_; }
   // A row's name, or its start up to a dot. False if that names no row.
@@ -68,6 +75,7 @@ class Device {
   std::shared_ptr<quern_plugin_device> handle_;
   std::span<const quern_plugin_kernel> kernels_;
   std::vector<uint8_t> switched_off_;
+  bool has_own_memory_ = false;
 };
 
 // Is `name` the whole of `dotted`, or its start up to a dot?

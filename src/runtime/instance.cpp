@@ -20,6 +20,8 @@ Instance::Instance(std::shared_ptr<const Program> program, ir::Sizes bounds, int
   staging_ = PageBuffer(staging.bytes, "values that pass between devices: use a smaller batch");
   for (const int64_t offset : staging.offsets)
     homes_.push_back(offset < 0 ? nullptr : staging_.data() + offset);
+  for (size_t output = 0; output < program_->graph().outputs().size(); ++output)
+    may_skip_.push_back(program_->may_skip(output));
 
   quern_plugin_instance_config config = {bounds.data(), resolve_thread_count(threads)};
   if (guarded) config.flags |= QUERN_INSTANCE_GUARDED;
@@ -43,7 +45,15 @@ void Instance::run(ir::Sizes sizes, std::span<const void* const> inputs, std::sp
   check_count("inputs", inputs.size(), graph.inputs().size());
   check_count("outputs", outputs.size(), graph.outputs().size());
   check_(sizes, inputs);
-  for (size_t index = 0; index < outputs.size(); ++index) homes_[graph.outputs()[index]] = outputs[index];
+  for (const ir::Id id : graph.outputs()) homes_[id] = nullptr;
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const ir::Id id = graph.outputs()[index];
+    if (outputs[index] != nullptr) {
+      homes_[id] = outputs[index];
+    } else if (!may_skip_[index] && graph[id].type.elements(sizes) > 0) {
+      fail(Code::invalid_argument, "the output {} cannot be left out: give it an array", describe(graph, id));
+    }
+  }
   for (size_t index = 0; index < inputs.size(); ++index)
     homes_[graph.inputs()[index]] = const_cast<void*>(inputs[index]);
   for (PartInstance& part : parts_) run_part(part, sizes);
@@ -51,7 +61,8 @@ void Instance::run(ir::Sizes sizes, std::span<const void* const> inputs, std::sp
   for (size_t index = 0; index < outputs.size(); ++index) {
     const ir::Id id = graph.outputs()[index];
     const int64_t bytes = 4 * graph[id].type.elements(sizes);
-    if (homes_[id] != outputs[index] && bytes > 0) std::memcpy(outputs[index], homes_[id], bytes);
+    if (outputs[index] != nullptr && homes_[id] != outputs[index] && bytes > 0)
+      std::memcpy(outputs[index], homes_[id], bytes);
   }
 }
 

@@ -18,7 +18,8 @@ class Instance {
   const Program& program() const { return *program_; }
 
   // Blocks until the outputs are written. Each array is dense, in its value's shape at these sizes. A symbol
-  // may be 0, and then what depends on it costs nothing.
+  // may be 0, and then what depends on it costs nothing. An output that the program may skip is null if it is
+  // not wanted.
   void run(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs);
 
  private:
@@ -34,7 +35,8 @@ class Instance {
   std::shared_ptr<const Program> program_;
   ir::RunCheck check_;
   PageBuffer staging_;
-  std::vector<void*> homes_;  // of each value that enters or leaves a part
+  std::vector<void*> homes_;    // of each value that enters or leaves a part
+  std::vector<bool> may_skip_;  // for each output
   std::vector<PartInstance> parts_;
 };
 

@@ -66,9 +66,10 @@ Fitted fit(const ir::Graph& whole, const Device& device, DepthwiseForm form) {
 
 class Placer {
  public:
-  Placer(const ir::Graph& graph, const Target& target)
+  Placer(const ir::Graph& graph, const Target& target, std::span<const Share> shares)
       : graph_(graph),
         target_(target),
+        shares_(shares),
         fitted_(target.devices.size()),
         is_work_(needed_nodes(graph)),
         is_output_(graph.size()),
@@ -80,16 +81,17 @@ class Placer {
 
   Placement run() {
     std::vector<size_t> devices;  // of the parts
-    const std::vector<Id> ends = stretch_ends();
+    const std::vector<Id> ends = cache_stretch_ends(graph_);
     for (Id first = 0, last = 0; first < graph_.size(); first = ++last) {
       for (Id id = first; id <= last; ++id) last = std::max(last, ends[id]);
       if (!is_work_[first]) continue;
-      const size_t device = device_for(first, last);
+      const size_t preferred = preferred_by(first);
+      const size_t device = device_for(first, last, preferred);
       if (devices.empty() || devices.back() != device) devices.push_back(device);
       for (Id id = first; id <= last; ++id) {
         if (!is_work_[id]) continue;
         parts_[id] = static_cast<int>(devices.size()) - 1;
-        note_fallback(id, device);
+        note_fallback(id, preferred, device);
       }
     }
     for (Id id = 0; id < graph_.size(); ++id) {
@@ -109,42 +111,34 @@ class Placer {
     return known ? *known : known.emplace(fit(graph_, target_.devices[device], target_.depthwise));
   }
 
-  // A cache lives in one part, so all from its first use to its last goes to one device.
-  std::vector<Id> stretch_ends() const {
-    std::vector<Id> ends(graph_.size());
-    std::vector<Id> first_uses(graph_.size(), ir::no_value);  // of each version's cache
-    for (Id id = 0; id < graph_.size(); ++id) {
-      for (const Id operand : graph_[id].operands) {
-        if (!is_work_[id] || graph_[operand].type.kind != ir::Kind::kv_cache) continue;
-        if (first_uses[operand] == ir::no_value) first_uses[operand] = id;
-        first_uses[id] = first_uses[operand];
-        ends[first_uses[id]] = id;
-      }
-    }
-    return ends;
+  size_t preferred_by(Id id) const {
+    size_t device = 0;
+    for (const Share& share : shares_) device = share.first <= id ? share.device : device;
+    return device;
   }
 
-  size_t device_for(Id first, Id last) {
+  size_t device_for(Id first, Id last, size_t preferred) {
     std::string complaints;
     std::string reason;
-    for (size_t device = 0; device < target_.devices.size(); ++device) {
+    for (size_t device = preferred; device < target_.devices.size(); ++device) {
       Id id = first;
       while (id <= last && (!is_work_[id] || fitted(device).obstacles[id].empty())) ++id;
       if (id > last) return device;
-      if (device == 0) reason = fitted(0).obstacles[id];
+      if (device == preferred) reason = fitted(device).obstacles[id];
       complaints += fmt::format("device {} cannot run {}: {}; ", target_.devices[device].info().name,
                                 describe(graph_, id), fitted(device).obstacles[id]);
     }
     throw Unplaceable(complaints + "use another device", reason);
   }
 
-  void note_fallback(Id id, size_t device) {
-    std::string reason = fitted(0).declined[id];
-    if (device > 0 && fitted(0).obstacles[id] != reason) {
-      reason += (reason.empty() ? "" : ", and ") + fitted(0).obstacles[id];
+  void note_fallback(Id id, size_t preferred, size_t device) {
+    const Fitted& there = fitted(preferred);
+    std::string reason = there.declined[id];
+    if (device != preferred && there.obstacles[id] != reason) {
+      reason += (reason.empty() ? "" : ", and ") + there.obstacles[id];
     }
-    if (device > 0 && reason.empty()) reason = "it lies between the uses of a cache that has moved";
-    if (!reason.empty()) placement_.fallbacks.push_back({id, device, std::move(reason)});
+    if (device != preferred && reason.empty()) reason = "it lies between the uses of a cache that has moved";
+    if (!reason.empty()) placement_.fallbacks.push_back({id, preferred, device, std::move(reason)});
   }
 
   static std::vector<Id> cache_writes(const ir::Graph& graph, auto chosen) {
@@ -176,6 +170,7 @@ class Placer {
 
   const ir::Graph& graph_;
   const Target& target_;
+  std::span<const Share> shares_;
   std::vector<std::optional<Fitted>> fitted_;
   std::vector<bool> is_work_;
   std::vector<bool> is_output_;  // of its part
@@ -185,6 +180,23 @@ class Placer {
 
 }  // namespace
 
-Placement place(const ir::Graph& graph, const Target& target) { return Placer(graph, target).run(); }
+std::vector<Id> cache_stretch_ends(const ir::Graph& graph) {
+  const std::vector<bool> needed = needed_nodes(graph);
+  std::vector<Id> ends(graph.size());
+  std::vector<Id> first_uses(graph.size(), ir::no_value);  // of each version's cache
+  for (Id id = 0; id < graph.size(); ++id) {
+    for (const Id operand : graph[id].operands) {
+      if (!needed[id] || graph[operand].type.kind != ir::Kind::kv_cache) continue;
+      if (first_uses[operand] == ir::no_value) first_uses[operand] = id;
+      first_uses[id] = first_uses[operand];
+      ends[first_uses[id]] = id;
+    }
+  }
+  return ends;
+}
+
+Placement place(const ir::Graph& graph, const Target& target, std::span<const Share> shares) {
+  return Placer(graph, target, shares).run();
+}
 
 }  // namespace quern

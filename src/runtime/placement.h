@@ -1,6 +1,7 @@
 // Decides which device runs each node, and cuts the graph into parts that run one after another.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,11 +11,21 @@
 
 namespace quern {
 
-// A node that the target's first device does not run as it is.
+// Consecutive layers that one device is to run: the nodes from `first` up to the next share's.
+struct Share {
+  ir::Id first;
+  size_t device;
+  int64_t layers;
+};
+
+// A node that its preferred device does not run as it is.
 struct Fallback {
   ir::Id node;
-  size_t device;  // that runs it; if that is the first, as its decomposition
+  size_t preferred;
+  size_t device;  // that runs it; if that is the preferred one, as its decomposition
   std::string reason;
+
+  bool moved() const { return device != preferred; }
 };
 
 struct Placement {
@@ -32,15 +43,20 @@ class Unplaceable : public Error {
  public:
   Unplaceable(const std::string& message, const std::string& reason)
       : Error(Code::unsupported, message), reason_(reason) {}
-  // The first device's own words, which name no node.
+  // The preferred device's own words, which name no node.
   const char* reason() const { return reason_.what(); }
 
  private:
   std::runtime_error reason_;  // copying it cannot throw
 };
 
-// A composite that a device declines is expanded there, if the device can run all of the expansion. Nodes
-// that nothing needs are dropped. Throws Unplaceable if no device can run a node.
-Placement place(const ir::Graph& graph, const Target& target);
+// A cache lives in one part, so all from its first use to its last goes to one device. For each node that is
+// such a first use, this gives the last; for the others, 0.
+std::vector<ir::Id> cache_stretch_ends(const ir::Graph& graph);
+
+// A node prefers the device of its share, or with no shares the target's first, and then those after that. A
+// composite that a device declines is expanded there, if the device can run all of the expansion. Nodes that
+// nothing needs are dropped. Throws Unplaceable if no device can run a node.
+Placement place(const ir::Graph& graph, const Target& target, std::span<const Share> shares = {});
 
 }  // namespace quern

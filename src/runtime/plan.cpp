@@ -58,10 +58,18 @@ Json fallbacks_of(const Program& program) {
   for (const Fallback& fallback : program.fallbacks()) {
     list.push_back({{"node", describe(program.graph(), fallback.node)},
                     {"op", full_name_of(program.graph()[fallback.node].op)},
-                    {"action", fallback.device == 0 ? "expanded" : "moved"},
+                    {"action", fallback.moved() ? "moved" : "expanded"},
                     {"device", program.target().devices[fallback.device].info().name},
                     {"reason", fallback.reason}});
   }
+  return list;
+}
+
+Json split_of(const Program& program) {
+  Json list = Json::array();
+  for (const Share& share : program.shares())
+    list.push_back(
+        {{"device", program.target().devices[share.device].info().name}, {"layers", share.layers}});
   return list;
 }
 
@@ -132,6 +140,7 @@ std::string describe_plan(const Program& program, const TensorSource& source, ir
                      {"staging_bytes", staging},
                      {"symbols", symbols},
                      {"devices", devices},
+                     {"split", split_of(program)},
                      {"weights", weights},
                      {"kernels", kernels_of(program)},
                      {"depthwise", depthwise_of(program)},

@@ -8,15 +8,16 @@
 
 namespace quern {
 
-Program::Program(Target target, ir::Graph graph, const Reporter& reporter)
-    : target_(std::move(target)), graph_(std::move(graph)) {
-  Placement placement = place(graph_, target_);
+Program::Program(Target target, ir::Graph graph, const Reporter& reporter, std::vector<Share> shares)
+    : target_(std::move(target)), graph_(std::move(graph)), shares_(std::move(shares)) {
+  Placement placement = place(graph_, target_, shares_);
   fallbacks_ = std::move(placement.fallbacks);
   std::map<std::string, int> moved;
   for (const Fallback& fallback : fallbacks_) {
-    if (fallback.device == 0) continue;
+    if (!fallback.moved()) continue;
     ++moved[fmt::format("{} runs on {} and not on {}: {}", full_name_of(graph_[fallback.node].op),
-                        target_.devices[fallback.device].info().name, target_.info().name, fallback.reason)];
+                        target_.devices[fallback.device].info().name,
+                        target_.devices[fallback.preferred].info().name, fallback.reason)];
   }
   for (const auto& [message, count] : moved) {
     reporter.warn(fmt::format("{} ({} node{})", message, count, count == 1 ? "" : "s"));
@@ -42,6 +43,18 @@ void Program::load_weights(const TensorSource& source, int threads, const Report
     });
   }
   reporter.progress("loading", starts.back(), starts.back());
+}
+
+bool Program::may_skip(size_t output) const {
+  const ir::Id id = graph_.outputs()[output];
+  bool made_apart = false;
+  for (const Part& part : parts_) {
+    if (std::ranges::count(part.outputs(), id) > 0) made_apart = part.device().has_own_memory();
+    for (size_t index = 0; index < part.graph().inputs().size(); ++index) {
+      if (part.input(index) == id) return false;
+    }
+  }
+  return made_apart;
 }
 
 Program::Staging Program::staging(ir::Sizes bounds) const {

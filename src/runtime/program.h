@@ -12,8 +12,8 @@ namespace quern {
 // A graph compiled for its devices, with its weights. Immutable once they are loaded.
 class Program {
  public:
-  // Warns of each op that leaves the first device. No memory is taken for weights yet.
-  Program(Target target, ir::Graph graph, const Reporter& reporter);
+  // Warns of each op that leaves its preferred device. No memory is taken for weights yet.
+  Program(Target target, ir::Graph graph, const Reporter& reporter, std::vector<Share> shares = {});
 
   // Takes each weight from the tensor of its name, a piece at a time, so that it is never held twice. The
   // program does not need the source afterwards.
@@ -23,6 +23,9 @@ class Program {
   const ir::Graph& graph() const { return graph_; }
   const std::deque<Part>& parts() const { return parts_; }
   std::span<const Fallback> fallbacks() const { return fallbacks_; }
+  std::span<const Share> shares() const { return shares_; }  // empty unless the layers were shared out
+  // May a run leave this output out? It must be made on a device with its own memory, and stay there.
+  bool may_skip(size_t output) const;
 
   // Where the values that pass between parts lie, in one block of the host's memory.
   struct Staging {
@@ -34,6 +37,7 @@ class Program {
  private:
   Target target_;
   ir::Graph graph_;
+  std::vector<Share> shares_;
   std::vector<Fallback> fallbacks_;
   std::deque<Part> parts_;
 };

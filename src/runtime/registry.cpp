@@ -76,6 +76,11 @@ std::vector<DeviceInfo> devices_of(const std::shared_ptr<const Plugin>& plugin) 
   return devices;
 }
 
+Device opened(const DeviceInfo& device, const RuntimeOptions& runtime) {
+  const std::array options = {quern_plugin_option{"cpu_repack", runtime.cpu_repack ? "1" : "0"}};
+  return {device, options};
+}
+
 }  // namespace
 
 std::vector<Path> split_search_path(std::string_view list) {
@@ -173,8 +178,27 @@ bool Registry::load(const Path& file, std::string reason, const Reporter& report
   }
 }
 
-Target Registry::open(std::string_view names) const {
-  Target target = {.depthwise = options_.depthwise, .profile = options_.profile};
+// Empty if there is none.
+std::string_view Registry::best_name(const GpuOptions& gpu) const {
+  for (const DeviceInfo& device : devices_) {
+    if (device.rank > QUERN_RANK_BY_NAME_ONLY && (!device.is_gpu() || gpu.layers != 0)) return device.name;
+  }
+  return "";
+}
+
+void Registry::add_spare_gpus(Target& target) const {
+  for (const DeviceInfo& info : devices_) {
+    if (!info.is_gpu() || info.plugin != target.info().plugin || info.name == target.info().name) continue;
+    target.spare_gpus.emplace_back([info, options = options_] {
+      Device device = opened(info, options);
+      for (const std::string_view name : split_list(options.disable, ',')) device.switch_off(name);
+      return device;
+    });
+  }
+}
+
+Target Registry::open(std::string_view names, const GpuOptions& gpu) const {
+  Target target = {.depthwise = options_.depthwise, .profile = options_.profile, .gpu = gpu};
   const auto add = [&](std::string_view name) {
     const auto is_named = [&](const Device& device) {
       return device.info().name == name || device.info().name == std::string(name) + ":0";
@@ -182,7 +206,10 @@ Target Registry::open(std::string_view names) const {
     if (std::ranges::none_of(target.devices, is_named)) target.devices.push_back(open_device(name));
   };
   for (const std::string_view name : split_list(names, ',')) add(name);
-  if (target.devices.empty()) add("");
+  if (target.devices.empty()) {
+    add(best_name(gpu));
+    add_spare_gpus(target);
+  }
   target.named = target.devices.size();
   for (const std::string_view name : split_list(options_.disable, ',')) {
     bool found = false;
@@ -202,8 +229,7 @@ Device Registry::open_device(std::string_view name) const {
   for (const DeviceInfo& device : devices_) {
     if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY
                      : device.name == name || device.name == std::string(name) + ":0") {
-      const std::array options = {quern_plugin_option{"cpu_repack", options_.cpu_repack ? "1" : "0"}};
-      return {device, options};
+      return opened(device, options_);
     }
   }
   std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);

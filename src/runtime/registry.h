@@ -50,13 +50,16 @@ class Registry {
   std::span<const DeviceInfo> devices() const { return devices_; }  // best first
 
   // The named devices, with commas between them, or for no name the best real device. After them come the CPU
-  // and the reference, for what those cannot run. `disable` applies to the named devices alone.
-  Target open(std::string_view names) const;
+  // and the reference, for what those cannot run. `disable` applies to the named devices alone. With no name,
+  // the best device's plugin supplies the spare GPUs, and no GPU is opened to be given no layers.
+  Target open(std::string_view names, const GpuOptions& gpu = {}) const;
   // One device, with nothing switched off.
   Device open_device(std::string_view name) const;
   const RuntimeOptions& options() const { return options_; }
 
  private:
+  std::string_view best_name(const GpuOptions& gpu) const;
+  void add_spare_gpus(Target& target) const;
   void load_cpu_variant(std::vector<Path> files, const Reporter& reporter);
   bool load(const Path& file, std::string reason, const Reporter& reporter);
 

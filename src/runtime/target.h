@@ -2,7 +2,9 @@
 // global.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/device.h"
@@ -13,11 +15,20 @@ class Profile;
 
 enum class DepthwiseForm : uint8_t { best, direct, im2col };
 
+// How much of a model goes to GPUs.
+struct GpuOptions {
+  std::optional<int64_t> layers;  // the last so many, with the output head; none: as many as fit
+  std::optional<int64_t> memory;  // the bytes that it may take on each; none: what is free, less a margin
+};
+
 struct Target {
   std::vector<Device> devices;  // a node goes to the first that can run it
   DepthwiseForm depthwise = DepthwiseForm::best;
   std::shared_ptr<Profile> profile;  // if set, it hears of every run
   size_t named = 1;                  // the devices that were asked for; the rest are fallbacks
+  GpuOptions gpu;
+  // Each opens one more GPU. That takes time and some of its memory, so it waits until a model needs it.
+  std::vector<std::function<Device()>> spare_gpus;
 
   const DeviceInfo& info() const { return devices.front().info(); }
   // The same with only the first device: what that cannot run is then an error.

@@ -6,6 +6,7 @@
 #include "audio/clips.h"
 #include "base/ascii.h"
 #include "base/resources.h"
+#include "runtime/layer_split.h"
 #include "speech/parakeet_encoder.h"
 #include "speech/recogniser.h"
 #include "text/detokenizer.h"
@@ -45,6 +46,7 @@ class Parakeet final : public Recogniser {
   Parakeet(const ParakeetInfo& model, Tokenizer tokenizer, std::shared_ptr<const Program> program)
       : model_(model), tokenizer_(std::move(tokenizer)), program_(std::move(program)) {}
 
+  const DeviceInfo& device() const override { return program_->target().info(); }
   int sample_rate() const override { return model_.sample_rate; }
 
   void transcribe(AudioStream& audio, const TranscribeOptions& options,
@@ -159,9 +161,9 @@ std::unique_ptr<Recogniser> load_parakeet(Target target, const TensorSource& sou
                                           int threads, const Reporter& reporter) {
   auto [graph, info] = build_parakeet(source);
   Tokenizer tokenizer(std::move(vocabulary));
-  return std::make_unique<Parakeet>(
-      info, std::move(tokenizer),
-      load_program(std::move(target), std::move(graph), source, threads, reporter));
+  return std::make_unique<Parakeet>(info, std::move(tokenizer),
+                                    load_to_fit(std::move(target), std::move(graph),
+                                                std::array{most_frames_of(info)}, source, threads, reporter));
 }
 
 Workload parakeet_workload(const TensorSource& source) {

@@ -46,6 +46,7 @@ struct Segment {
 class Recogniser {
  public:
   virtual ~Recogniser() = default;
+  virtual const DeviceInfo& device() const = 0;
   virtual int sample_rate() const = 0;
   // Gives segments in order, as they become certain, in memory that does not grow with the audio. Progress
   // is in milliseconds.

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "base/resources.h"
+#include "runtime/layer_split.h"
 #include "speech/recogniser.h"
 #include "speech/whisper_recording.h"
 #include "speech/whisper_timeline.h"
@@ -14,6 +15,7 @@ class Whisper final : public Recogniser {
   Whisper(WhisperInfo info, Tokenizer tokenizer, std::shared_ptr<const Program> program)
       : info_(std::move(info)), tokenizer_(std::move(tokenizer)), program_(std::move(program)) {}
 
+  const DeviceInfo& device() const override { return program_->target().info(); }
   int sample_rate() const override { return Recording::sample_rate; }
 
   void transcribe(AudioStream& audio, const TranscribeOptions& given,
@@ -42,9 +44,10 @@ std::unique_ptr<Recogniser> load_whisper(Target target, const TensorSource& sour
          vocabulary.tokens.size(), model.info.tokens.end);
   }
   Tokenizer tokenizer(std::move(vocabulary));
+  const WhisperRuns runs(model.info, 1, 1);
   return std::make_unique<Whisper>(
       std::move(model.info), std::move(tokenizer),
-      load_program(std::move(target), std::move(model.graph), source, threads, reporter));
+      load_to_fit(std::move(target), std::move(model.graph), runs.bounds(), source, threads, reporter));
 }
 
 Workload whisper_workload(const TensorSource& source) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/resources.h"
+#include "runtime/layer_split.h"
 
 namespace quern {
 namespace {
@@ -22,7 +23,8 @@ Classifier::Classifier(Target target, ImageModel model, const TensorSource& sour
     : input_floats_(model.height * model.width * 3),
       classes_(model.classes),
       batch_images_(checked_batch(batch_images)),
-      instance_(load_program(std::move(target), std::move(model.graph), source, threads, reporter),
+      instance_(load_to_fit(std::move(target), std::move(model.graph), std::array{batch_images_}, source,
+                            threads, reporter),
                 std::array{batch_images_}, resolve_thread_count(threads)) {}
 
 void Classifier::classify(std::span<const float> inputs, std::span<float> logits) {

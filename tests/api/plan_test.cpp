@@ -56,16 +56,17 @@ TEST(Plan, PlannedBytesAreTheBytesAllocated) {
     ASSERT_EQ(quern_runtime_create(&runtime_options, &runtime, nullptr), QUERN_OK);
     ASSERT_EQ(quern_source_open(path.c_str(), &source_options, &source, nullptr), QUERN_OK);
 
+    const quern_model_options model_options = {
+        .size = sizeof model_options, .device = "cpu", .context = &setting.context};
     mapped_bytes = 0;
     char* json = nullptr;
-    ASSERT_EQ(quern_plan(runtime, source, "cpu", &setting.context, &json, nullptr), QUERN_OK);
+    ASSERT_EQ(quern_plan(runtime, source, &model_options, &json, nullptr), QUERN_OK);
     EXPECT_EQ(mapped_bytes, 0);
     constexpr std::string_view key = R"("total_bytes":)";
     const int64_t planned = std::stoll(json + std::string_view(json).find(key) + key.size());
     quern_free(json);
 
     const int64_t heap_before = heap_bytes();
-    const quern_model_options model_options = {.size = sizeof model_options, .device = "cpu"};
     quern_model* model = nullptr;
     quern_context* context = nullptr;
     ASSERT_EQ(quern_model_load(runtime, source, &model_options, &model, nullptr), QUERN_OK);

@@ -105,13 +105,14 @@ class WithModel : public testing::Test {
   void TearDown() override { close(); }
 
   // The context holds two sequences of 32 tokens, and takes 4 tokens in a step.
-  void open(const ScriptedModel& file) {
+  void open(const ScriptedModel& file, const quern_runtime_options* runtime_options = nullptr,
+            const quern_model_options* model_options = nullptr) {
     close();
     write_gguf(file, path_from_utf8(path), 1, {});
-    call(quern_runtime_create, nullptr, &runtime);
+    call(quern_runtime_create, runtime_options, &runtime);
     call(quern_source_open, path.c_str(), nullptr, &source);
     call(quern_tokenizer_load, source, nullptr, &tokenizer);
-    call(quern_model_load, runtime, source, nullptr, &model);
+    call(quern_model_load, runtime, source, model_options, &model);
     const quern_context_options options{
         .size = sizeof options, .context_tokens = 32, .batch_tokens = 4, .sequences = 2, .threads = 1};
     call(quern_context_create, model, &options, &context);

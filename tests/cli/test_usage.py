@@ -51,6 +51,8 @@ def test_help(quern, command):
         ("run M -p x -t 5000", "-t"),
         ("run M -p x --temp -1", "--temp"),
         ("run M -p x --temp nan", "--temp"),
+        ("run M -p x --gpu-memory 6X", "--gpu-memory"),
+        ("run M -p x --gpu-memory 0", "--gpu-memory"),
         ("run M -p x --top-p 1.1", "--top-p"),
         ("logits M --tokens 1", "--output"),
         ("logits M -o x.npy", "--tokens"),
@@ -77,7 +79,7 @@ def test_llama_cpps_spellings(quern, model):
     )
     output, diagnostics = quern.run("run", "-m", model, "-p", "?", *options.split())
     assert output == "Yes€!"
-    assert "-ngl has no effect" in diagnostics
+    assert "no GPU is in use" in diagnostics
 
 
 @pytest.mark.parametrize("text", ["-hf", "-ngl", "--help", "-1", "[a,b]", "{}", "%%", "run"])

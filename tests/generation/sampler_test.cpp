@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "engine/likeliest.h"
 #include "support/helpers.h"
 
 namespace quern {
@@ -135,6 +136,61 @@ TEST(Sampler, NamesAnOptionThatIsOutOfRange) {
       {{.temperature = -1}, "temperature"}};
   for (const auto& bad : cases) {
     EXPECT_THAT(failure_of(Code::invalid_argument, [&] { Sampler{bad.first}; }), HasSubstr(bad.second));
+  }
+}
+
+int32_t choose_from_likeliest(Sampler& sampler, const std::vector<float>& logits, int64_t count,
+                              const std::vector<int32_t>& history) {
+  std::vector<int32_t> tokens(count);
+  find_likeliest(logits, tokens);
+  std::vector<float> theirs(count);
+  std::ranges::transform(tokens, theirs.begin(), [&](int32_t token) { return logits[token]; });
+  return sampler.choose_among(tokens, theirs, history);
+}
+
+TEST(Sampler, TheLikeliestFewGiveTheSameChoicesAsAllTheLogits) {
+  std::minstd_rand random(1);
+  const auto one_of = [&](auto... values) { return std::array{values...}[random() % sizeof...(values)]; };
+  int few = 0;
+  for (uint64_t seed = 0; seed < 600; ++seed) {
+    const SamplerOptions options = {.penalty_window = one_of(0, 5, 64, -1),
+                                    .repeat_penalty = one_of(1.0F, 1.0F, 1.1F, 9.0F, 0.2F),
+                                    .frequency_penalty = one_of(0.0F, 0.0F, 0.0F, 0.7F, -3.0F),
+                                    .presence_penalty = one_of(0.0F, 0.0F, 0.0F, 8.0F, -8.0F),
+                                    .top_k = one_of(0, 1, 2, 7, 20, 32, 33),
+                                    .top_p = one_of(1.0F, 0.9F),
+                                    .min_p = one_of(0.0F, 0.05F),
+                                    .temperature = one_of(0.0F, 0.8F, 5.0F),
+                                    .seed = seed};
+    Sampler of_all(options);
+    Sampler of_few(options);
+    // The logits repeat, so the penalties fall on the likeliest tokens; and many are equal.
+    std::vector<float> logits(200);
+    for (float& logit : logits)
+      logit = random() % 9 == 0 ? -infinity : static_cast<float>(random() % 40) / 4 - 8;
+    std::vector<int32_t> history = {3, 199, 3};
+    for (int step = 0; step < 25; ++step) {
+      std::vector<float> copy = logits;
+      const int32_t expected = of_all.choose(copy, history);
+      const std::optional<int64_t> needed = of_few.likeliest_needed(history, 32);
+      few += needed ? 1 : 0;
+      ASSERT_LE(needed.value_or(0), 32);
+      ASSERT_EQ(needed ? choose_from_likeliest(of_few, logits, *needed, history)
+                       : of_few.choose(copy = logits, history),
+                expected)
+          << "seed " << seed << ", step " << step;
+      history.push_back(expected);
+    }
+  }
+  EXPECT_GT(few, 4000);
+}
+
+TEST(Sampler, DamagedLogitsShowAmongTheLikeliest) {
+  Sampler sampler({.top_k = 2, .temperature = 1});
+  for (const std::vector<float>& logits :
+       {std::vector{1.0F, 2.0F, std::nanf("")}, {1, 2, infinity}, {-infinity, -infinity, -infinity}}) {
+    EXPECT_THAT(failure_of(Code::bad_file, [&] { choose_from_likeliest(sampler, logits, 2, {}); }),
+                HasSubstr("NaN or infinite"));
   }
 }
 

@@ -1,0 +1,14 @@
+// The options that several of the C API's functions take, in the library's own terms.
+#pragma once
+
+#include <quern/quern.h>
+
+#include "engine/context_options.h"
+#include "runtime/target.h"
+
+namespace quern::api {
+
+GpuOptions gpu_options(int64_t gpu_layers, int64_t gpu_memory);
+ContextOptions context_options(const quern_context_options& given);
+
+}  // namespace quern::api

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/reporter.h"
+#include "models/language_model.h"
+
+namespace quern {
+
+struct ContextOptions {
+  int64_t context_tokens = 0;  // of each sequence; 0: as trained, up to 8,192
+  int64_t batch_tokens = 0;    // the most that one step takes; 0: 512
+  int sequences = 1;
+  int threads = 0;  // 0: default_thread_count()
+};
+
+// With the defaults filled in. Fails for any that is out of range.
+ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter);
+// For resolved options: the cache's pages, and the bound of each of a decoder's symbols.
+int64_t pages_for(const ContextOptions& options);
+std::vector<int64_t> bounds_for(const ContextOptions& options);
+
+}  // namespace quern
