@@ -71,12 +71,15 @@ int32_t Sampler::choose(std::span<float> logits, std::span<const int32_t> histor
 // A penalty that only lowers logits lets no token overtake an unpenalised one. So the final top k lie among
 // the k likeliest and as many more as there are penalised tokens.
 std::optional<int64_t> Sampler::likeliest_needed(std::span<const int32_t> history, int64_t most) {
-  const int64_t kept = is_greedy() ? 1 : options_.top_k;
+  const int64_t kept = kept_count();
   const bool may_raise =
       options_.repeat_penalty < 1 || options_.frequency_penalty < 0 || options_.presence_penalty < 0;
   if (kept == 0 || kept > most || may_raise) return std::nullopt;
+  history = penalised_part(history);
+  if (kept + std::ssize(history) <= most)
+    return kept + std::ssize(history);  // no need to count distinct ones
   recent_.clear();
-  for (const int32_t token : penalised_part(history)) {
+  for (const int32_t token : history) {
     const auto place = std::ranges::lower_bound(recent_, token);
     if (place == recent_.end() || *place != token) recent_.insert(place, token);
     if (kept + std::ssize(recent_) > most) return std::nullopt;
@@ -89,14 +92,16 @@ int32_t Sampler::choose_among(std::span<const int32_t> tokens, std::span<const f
   check_largest(logits.front());
   note_recent(history);
   candidates_.clear();
-  for (size_t place = 0; place < tokens.size(); ++place) {
+  const int64_t kept = kept_count();
+  for (int64_t place = 0, unpenalised = 0; place < std::ssize(tokens) && unpenalised < kept; ++place) {
     const auto uses = std::ssize(std::ranges::equal_range(recent_, tokens[place]));
     candidates_.push_back({tokens[place], uses == 0 ? logits[place] : penalised(logits[place], uses)});
+    unpenalised += uses == 0 ? 1 : 0;
   }
   if (!recent_.empty()) std::ranges::sort(candidates_, likelier);
   const Candidate best = candidates_.front();
   if (is_greedy()) return best.id;
-  candidates_.resize(options_.top_k);
+  candidates_.resize(kept);
   std::ranges::sort(candidates_, {}, &Candidate::id);
   return choose_candidate(best.logit);
 }

@@ -49,6 +49,7 @@ class Sampler {
   }
 
   bool is_greedy() const { return options_.temperature == 0 || options_.top_k == 1; }
+  int64_t kept_count() const { return is_greedy() ? 1 : options_.top_k; }  // 0 for all
   std::span<const int32_t> penalised_part(std::span<const int32_t> history) const;
   void note_recent(std::span<const int32_t> history);
   float penalised(float logit, int64_t uses) const;
