@@ -31,9 +31,12 @@ class ClassifierOptions(ctypes.Structure):
         ("reporter", ctypes.c_void_p),
         ("flags", ctypes.c_uint32),
         ("threads", ctypes.c_int32),
-        ("batch_images", ctypes.c_int64),
         ("device", ctypes.c_char_p),
     ]
+
+
+class ContextOptions(ctypes.Structure):
+    _fields_ = [("size", ctypes.c_size_t), ("threads", ctypes.c_int32), ("batch_images", ctypes.c_int64)]
 
 
 def config_of(folder: Path) -> Any:
@@ -70,7 +73,7 @@ def export(folder: Path, options: argparse.Namespace) -> None:
 def load_quern(folder: Path, options: argparse.Namespace) -> Forward:
     library = ctypes.CDLL(str(options.library.resolve()))
     library.quern_error_message.restype = ctypes.c_char_p
-    error, runtime, source, classifier = (ctypes.c_void_p() for _ in range(4))
+    error, runtime, source, classifier, context = (ctypes.c_void_p() for _ in range(5))
 
     def call(function: Any, *arguments: Any) -> None:
         if function(*arguments, ctypes.byref(error)) != 0:
@@ -82,12 +85,14 @@ def load_quern(folder: Path, options: argparse.Namespace) -> Forward:
     call(library.quern_runtime_create, None, ctypes.byref(runtime))
     call(library.quern_source_open, bytes(folder), None, ctypes.byref(source))
     call(library.quern_classifier_load, runtime, source, ctypes.byref(settings), ctypes.byref(classifier))
+    running = ContextOptions(size=ctypes.sizeof(ContextOptions), threads=options.threads)
+    call(library.quern_classifier_context_create, classifier, ctypes.byref(running), ctypes.byref(context))
     image = np.ascontiguousarray(input_for(folder).transpose(0, 2, 3, 1))
     logits = np.empty((1, config_of(folder)["num_classes"]), np.float32)
     arguments = image.ctypes, ctypes.c_size_t(1), logits.ctypes, ctypes.c_size_t(logits.size)
 
     def forward() -> Floats:
-        call(library.quern_classify, classifier, *arguments)
+        call(library.quern_classify, context, *arguments)
         return logits
 
     return forward

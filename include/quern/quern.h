@@ -4,8 +4,8 @@
  * failure sets it to an object that the caller frees, and success to NULL. The library never prints, exits
  * or aborts.
  *
- * Handles may be freed in any order, and freeing NULL does nothing. A context is for one thread at a time;
- * every other handle is immutable and may be shared between threads.
+ * Handles may be freed in any order, and freeing NULL does nothing. Contexts, graphs and instances are for
+ * one thread at a time; every other handle is immutable and may be shared between threads.
  *
  * A struct's first member is its size, so that later versions can add members. In an options struct, zero
  * asks for the default unless its comment says otherwise, and so does a NULL pointer to the whole struct:

@@ -8,24 +8,26 @@
 extern "C" {
 #endif
 
-/* An image model's weights on a device, with the memory and threads to run it. */
+/* Classifiers: an image model's weights on a device */
+
 typedef struct quern_classifier quern_classifier;
+typedef struct quern_classifier_context_options quern_classifier_context_options;
 
 enum {
   /* If the source is a folder of an ImageNet-1k model with no labels, get them from the hub or its cache. If
    * that fails, it is a warning. Without this flag, loading never uses the network. */
-  QUERN_FETCH_LABELS = 1
+  QUERN_CLASSIFIER_FETCH_LABELS = 1
 };
 
 typedef struct quern_classifier_options {
   size_t size;
   const quern_reporter* reporter;
   uint32_t flags;
-  int32_t threads;      /* by default the cores that affinity and the container's quota allow */
-  int64_t batch_images; /* the most that one step takes; by default 1 */
-  const char* device;   /* by default the best one */
-  int64_t gpu_layers;   /* these two as in quern_model_options */
+  int32_t threads;    /* for loading */
+  const char* device; /* by default the best one */
+  int64_t gpu_layers; /* these three as in quern_model_options */
   int64_t gpu_memory;
+  const quern_classifier_context_options* context;
 } quern_classifier_options;
 
 /* The strings live as long as the classifier. */
@@ -66,9 +68,25 @@ typedef struct quern_image {
 QUERN_API quern_status quern_classifier_prepare(const quern_classifier* classifier, const quern_image* image,
                                                 float* input, size_t capacity, quern_error** error);
 
+/* Contexts: the scratch memory and threads to run a classifier. Any number share its weights. */
+
+typedef struct quern_classifier_context quern_classifier_context;
+
+struct quern_classifier_context_options {
+  size_t size;
+  int32_t threads;      /* by default the cores that affinity and the container's quota allow */
+  int64_t batch_images; /* the most that one step takes; by default 1 */
+};
+
+QUERN_API quern_status quern_classifier_context_create(const quern_classifier* classifier,
+                                                       const quern_classifier_context_options* options,
+                                                       quern_classifier_context** context,
+                                                       quern_error** error);
+QUERN_API void quern_classifier_context_free(quern_classifier_context* context);
+
 /* From `count` inputs, one after another, to a row of `classes` logits for each. `capacity` is that of
- * `logits`, in floats. It allocates nothing and starts no thread. For one thread at a time. */
-QUERN_API quern_status quern_classify(quern_classifier* classifier, const float* inputs, size_t count,
+ * `logits`, in floats. It allocates nothing and starts no thread. */
+QUERN_API quern_status quern_classify(quern_classifier_context* context, const float* inputs, size_t count,
                                       float* logits, size_t capacity, quern_error** error);
 
 #ifdef __cplusplus

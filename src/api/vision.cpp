@@ -22,6 +22,10 @@ struct quern_classifier {
   std::vector<const char*> label_pointers;
 };
 
+struct quern_classifier_context {
+  ClassifierContext context;
+};
+
 namespace {
 
 // timm's configs do not name ImageNet's classes. This model's does, in the same order.
@@ -84,6 +88,10 @@ std::span<float> output_of(float* floats, size_t capacity, size_t rows, size_t c
   return required_array(floats, rows * columns, name);
 }
 
+int64_t batch_images_of(const quern_classifier_context_options& options) {
+  return options.batch_images == 0 ? 1 : options.batch_images;
+}
+
 }  // namespace
 
 quern_status quern_classifier_load(const quern_runtime* runtime, const quern_source* source,
@@ -92,8 +100,9 @@ quern_status quern_classifier_load(const quern_runtime* runtime, const quern_sou
   return guarded(error, [&] {
     auto& result = cleared(classifier, "classifier");
     const auto given = read_struct(options, "options");
+    const int64_t batch_images = batch_images_of(read_struct(given.context, "options.context"));
     const Reporter reporter = reporter_from(given.reporter);
-    check_flags(given.flags, QUERN_FETCH_LABELS);
+    check_flags(given.flags, QUERN_CLASSIFIER_FETCH_LABELS);
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::image);
     Target target =
@@ -101,14 +110,13 @@ quern_status quern_classifier_load(const quern_runtime* runtime, const quern_sou
             ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
     auto [model, preprocessing, labels, has_imagenet_classes] = describe_image_model(tensors);
     if (labels.empty() && has_imagenet_classes && source->is_folder &&
-        (given.flags & QUERN_FETCH_LABELS) != 0) {
+        (given.flags & QUERN_CLASSIFIER_FETCH_LABELS) != 0) {
       labels = fetch_imagenet_labels(model.classes, reporter);
     }
     std::string architecture = model.architecture;
     std::unique_ptr<quern_classifier> loaded(new quern_classifier{
         std::move(architecture), preprocessing,
-        Classifier(std::move(target), std::move(model), tensors,
-                   given.batch_images == 0 ? 1 : given.batch_images, given.threads, reporter),
+        Classifier(std::move(target), std::move(model), tensors, batch_images, given.threads, reporter),
         std::move(labels)});
     for (const std::string& label : loaded->labels) loaded->label_pointers.push_back(label.c_str());
     result = loaded.release();
@@ -143,11 +151,24 @@ quern_status quern_classifier_prepare(const quern_classifier* classifier, const 
   });
 }
 
-quern_status quern_classify(quern_classifier* classifier, const float* inputs, size_t count, float* logits,
-                            size_t capacity, quern_error** error) {
+quern_status quern_classifier_context_create(const quern_classifier* classifier,
+                                             const quern_classifier_context_options* options,
+                                             quern_classifier_context** context, quern_error** error) {
   return guarded(error, [&] {
-    Classifier& model = required(classifier, "classifier")->classifier;
-    const std::span<float> output = output_of(logits, capacity, count, model.classes(), "logits");
-    model.classify(required_array(inputs, count * classifier->preprocessing.floats(), "inputs"), output);
+    auto& result = cleared(context, "context");
+    const auto given = read_struct(options, "options");
+    result = new quern_classifier_context{ClassifierContext(required(classifier, "classifier")->classifier,
+                                                            batch_images_of(given), given.threads)};
+  });
+}
+
+void quern_classifier_context_free(quern_classifier_context* context) { delete context; }
+
+quern_status quern_classify(quern_classifier_context* context, const float* inputs, size_t count,
+                            float* logits, size_t capacity, quern_error** error) {
+  return guarded(error, [&] {
+    const Classifier& classifier = required(context, "context")->context.classifier();
+    const std::span<float> output = output_of(logits, capacity, count, classifier.classes(), "logits");
+    context->context.classify(required_array(inputs, count * classifier.input_floats(), "inputs"), output);
   });
 }

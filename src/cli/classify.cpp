@@ -17,6 +17,7 @@ namespace quern::cli {
 namespace {
 
 using Classifier = std::unique_ptr<quern_classifier, Release<quern_classifier_free>>;
+using ClassifierContext = std::unique_ptr<quern_classifier_context, Release<quern_classifier_context_free>>;
 
 constexpr size_t batch_images = 4;
 
@@ -53,19 +54,20 @@ std::vector<std::string> read_labels(const std::string& path, Console& console) 
   return labels;
 }
 
-Classifier load_classifier(const Arguments& arguments, Console& console) {
+Classifier load_classifier(const Arguments& arguments, const quern_classifier_context_options& context,
+                           Console& console) {
   const CheckedModel checked = check_model(arguments, console);
   const std::string_view name = arguments.model;
   const bool from_hub = !is_on_disk(name) && !is_on_disk(name.substr(0, name.rfind(':')));
   const quern_classifier_options options{
       .size = sizeof options,
       .reporter = console.reporter(),
-      .flags = from_hub && !arguments.classify.labels ? uint32_t{QUERN_FETCH_LABELS} : 0,
+      .flags = from_hub && !arguments.classify.labels ? uint32_t{QUERN_CLASSIFIER_FETCH_LABELS} : 0,
       .threads = arguments.threads,
-      .batch_images = static_cast<int64_t>(std::min(arguments.media.size(), batch_images)),
       .device = arguments.device.c_str(),
       .gpu_layers = arguments.gpu_layers,
-      .gpu_memory = arguments.gpu_memory};
+      .gpu_memory = arguments.gpu_memory,
+      .context = &context};
   return make<Classifier>(quern_classifier_load, checked.runtime.get(), checked.source.get(), &options);
 }
 
@@ -91,7 +93,12 @@ class Classification {
   Classification(const Arguments& arguments, Console& console) : arguments_(arguments), console_(console) {
     if (arguments.classify.logits) logits_file_.emplace(path_from_utf8(*arguments.classify.logits));
     if (arguments.classify.labels) labels_ = read_labels(*arguments.classify.labels, console);
-    classifier_ = load_classifier(arguments, console);
+    const quern_classifier_context_options options{
+        .size = sizeof options,
+        .threads = arguments.threads,
+        .batch_images = static_cast<int64_t>(std::min(arguments.media.size(), batch_images))};
+    classifier_ = load_classifier(arguments, options, console);
+    context_ = make<ClassifierContext>(quern_classifier_context_create, classifier_.get(), &options);
     call(quern_classifier_get_info, classifier_.get(), &info_);
     note_device(info_.device, info_.device_description, info_.device_variant, console);
     choose_labels();
@@ -137,7 +144,7 @@ class Classification {
       }
     }
     std::vector<float> logits(files.size() * info_.classes);
-    call(quern_classify, classifier_.get(), inputs.data(), files.size(), logits.data(), logits.size());
+    call(quern_classify, context_.get(), inputs.data(), files.size(), logits.data(), logits.size());
     if (logits_file_) write_npy_rows(*logits_file_, logits);
     for (size_t index = 0; index < files.size(); ++index) {
       if (problems[index].empty()) {
@@ -173,6 +180,7 @@ class Classification {
   std::optional<AtomicFile> logits_file_;
   std::vector<std::string> labels_;
   Classifier classifier_;
+  ClassifierContext context_;
   quern_classifier_info info_{sizeof info_};
   std::string json_;
   size_t failures_ = 0;

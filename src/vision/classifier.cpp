@@ -22,17 +22,20 @@ Classifier::Classifier(Target target, ImageModel model, const TensorSource& sour
                        int threads, const Reporter& reporter)
     : input_floats_(model.height * model.width * 3),
       classes_(model.classes),
-      batch_images_(checked_batch(batch_images)),
-      instance_(load_to_fit(std::move(target), std::move(model.graph), std::array{batch_images_}, source,
-                            threads, reporter),
-                std::array{batch_images_}, resolve_thread_count(threads)) {}
+      program_(load_to_fit(std::move(target), std::move(model.graph), std::array{checked_batch(batch_images)},
+                           source, threads, reporter)) {}
 
-void Classifier::classify(std::span<const float> inputs, std::span<float> logits) {
-  const int64_t images = std::ssize(inputs) / input_floats_;
+ClassifierContext::ClassifierContext(Classifier classifier, int64_t batch_images, int threads)
+    : classifier_(std::move(classifier)),
+      batch_images_(checked_batch(batch_images)),
+      instance_(classifier_.program(), std::array{batch_images_}, resolve_thread_count(threads)) {}
+
+void ClassifierContext::classify(std::span<const float> inputs, std::span<float> logits) {
+  const int64_t images = std::ssize(inputs) / classifier_.input_floats();
   for (int64_t first = 0; first < images; first += batch_images_) {
     instance_.run(std::array{std::min(batch_images_, images - first)},
-                  std::array<const void*, 1>{&inputs[first * input_floats_]},
-                  std::array<void*, 1>{&logits[first * classes_]});
+                  std::array<const void*, 1>{&inputs[first * classifier_.input_floats()]},
+                  std::array<void*, 1>{&logits[first * classifier_.classes()]});
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "base/reporter.h"
@@ -10,22 +11,37 @@ namespace quern {
 
 inline constexpr int64_t most_batch_images = 1024;
 
-// An image model on a device, with its scratch memory and threads. For one thread at a time.
+// An image model's weights on a device. Immutable, and copies share the weights.
 class Classifier {
  public:
-  // `batch_images` is the most that one run takes. For `threads`, 0 means default_thread_count().
+  // GPUs keep room for one context of `batch_images`. Here and below, 0 threads means default_thread_count().
   Classifier(Target target, ImageModel model, const TensorSource& source, int64_t batch_images, int threads,
              const Reporter& reporter);
 
-  const DeviceInfo& device() const { return instance_.program().target().info(); }
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const DeviceInfo& device() const { return program_->target().info(); }
+  int64_t input_floats() const { return input_floats_; }
   int64_t classes() const { return classes_; }
+
+ private:
+  int64_t input_floats_;
+  int64_t classes_;
+  std::shared_ptr<const Program> program_;
+};
+
+// The scratch memory and threads to run a classifier, which it may outlive. For one thread at a time.
+class ClassifierContext {
+ public:
+  // `batch_images` is the most that one run takes.
+  ClassifierContext(Classifier classifier, int64_t batch_images, int threads);
+
+  const Classifier& classifier() const { return classifier_; }
 
   // From [images, height, width, 3] to [images, classes], for any number of images.
   void classify(std::span<const float> inputs, std::span<float> logits);
 
  private:
-  int64_t input_floats_;
-  int64_t classes_;
+  Classifier classifier_;
   int64_t batch_images_;
   Instance instance_;
 };

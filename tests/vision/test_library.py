@@ -20,10 +20,16 @@ def test_each_way_to_give_an_image_and_each_misuse(build, quern, small_resnet, i
     output = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
     results = dict(line.split(": ", 1) for line in output.splitlines())
 
-    logits = np.array(results.pop("logits").split(), np.float32).reshape(3, -1)
-    np.testing.assert_array_equal(logits, quern.logits(small_resnet, images[0]).repeat(3, axis=0))
+    expected = quern.logits(small_resnet, images[0]).repeat(3, axis=0)
+    for name in ["logits", "thread 0", "thread 1", "thread 2"]:
+        np.testing.assert_array_equal(
+            np.array(results.pop(name).split(), np.float32).reshape(3, -1), expected
+        )
     assert {name: message.split(":")[0] for name, message in results.items()} == {
         "negative batch": "a batch of -1 images is out of range",
+        "large batch": "a batch of 1025 images is out of range",
+        "no classifier": "the argument `classifier` is NULL",
+        "no context": "the argument `context` is NULL",
         "small logits": "`logits` holds 8 floats, and 3 x 3 are needed",
         "small input": "`input` holds 12287 floats, and 1 x 12288 are needed",
         "no image": "an image needs one of `path`, `bytes` and `pixels`",
