@@ -15,7 +15,7 @@ Value block(Graph& graph, const std::string& name, const Value& x) {
   const Dim width = x.dim(-1);
   const auto row = [&](const char* part) { return graph.weight(name + part, {width}); };
   const Value filter = graph.weight(name + "depthwise.weight", {width, 1, 9});
-  Value h = silu(conv(x, filter, Window{9}.padding(8, 0), width.constant()) + row("depthwise.bias"));
+  Value h = silu(conv(x, filter, Window{9}.padding_before(8), width.constant()) + row("depthwise.bias"));
   h = layer_norm(h, row("norm.weight"), row("norm.bias"), 1e-5F);
   return x + gelu(linear(h, graph.weight(name + "mix.weight", {width, width})) + row("mix.bias"));
 }
@@ -31,7 +31,8 @@ Graph keyword_graph(const Tensors& tensors) {
   for (int index = 0; index < tensors.number("blocks"); ++index) {
     x = block(graph, "blocks." + std::to_string(index) + ".", x);
   }
-  x = linear(mean(x, 0), graph.weight("head.weight", {words, width})) + graph.weight("head.bias", {words});
+  x = linear(reduce_mean(x, 0), graph.weight("head.weight", {words, width})) +
+      graph.weight("head.bias", {words});
   graph.output(softmax(x));
   return graph;
 }

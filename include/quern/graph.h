@@ -15,6 +15,8 @@ extern "C" {
 
 /* A shape is an array of extents, outermost first. One that the library fills needs room for this many. */
 #define QUERN_MAX_RANK 8
+/* The tokens in one page of a KV cache. */
+#define QUERN_KV_PAGE_TOKENS 64
 
 /* Tensors: a source's weights and settings, by name */
 
@@ -63,7 +65,7 @@ QUERN_API quern_status quern_graph_extent(quern_graph* graph, quern_extent exten
                                           int64_t addend, int64_t divisor, quern_extent* result,
                                           quern_error** error);
 
-enum { QUERN_FLOATS = 0, QUERN_INDICES = 1 /* int32_t */ };
+enum { QUERN_INPUT_FLOATS = 0, QUERN_INPUT_INDICES = 1 /* int32_t */ };
 
 QUERN_API quern_status quern_graph_input(quern_graph* graph, const char* name, int32_t kind,
                                          const quern_extent* shape, size_t rank, quern_value* value,
@@ -79,13 +81,14 @@ QUERN_API quern_status quern_graph_weight_from_memory(quern_graph* graph, const 
 /* Floats of shape [count]. */
 QUERN_API quern_status quern_graph_constant(quern_graph* graph, const float* values, size_t count,
                                             quern_value* value, quern_error** error);
-/* Keys and values that an instance keeps between runs, in pages of 64 tokens. */
+/* Keys and values that an instance keeps between runs, in pages of QUERN_KV_PAGE_TOKENS. */
 QUERN_API quern_status quern_graph_kv_cache(quern_graph* graph, quern_extent pages, int64_t heads,
                                             int64_t head_size, quern_value* value, quern_error** error);
 /* One extent may be -1, for whatever the others leave. */
 QUERN_API quern_status quern_graph_reshape(quern_graph* graph, quern_value operand, const quern_extent* shape,
                                            size_t rank, quern_value* value, quern_error** error);
-/* Any other op, by its full name, such as "conv" or "unary.silu". */
+/* Any other op, by its full name, such as "conv" or "unary.silu". Its operands and attributes never change,
+ * and neither does what they mean: an op that needs others gets a new name. */
 QUERN_API quern_status quern_graph_op(quern_graph* graph, const char* op, const quern_value* operands,
                                       size_t operand_count, const double* attributes, size_t attribute_count,
                                       quern_value* value, quern_error** error);

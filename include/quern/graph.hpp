@@ -30,6 +30,7 @@ class Error : public std::runtime_error {
 namespace detail {
 
 using GraphHandle = std::shared_ptr<quern_graph>;
+struct Access;
 
 inline void require(bool condition, const char* rule) {
   if (!condition) throw Error(QUERN_INVALID_ARGUMENT, rule);
@@ -177,16 +178,10 @@ class Tensors {
 class Dim {
  public:
   Dim(int64_t constant) : extent_(constant) {}
-  Dim(detail::GraphHandle graph, quern_extent extent)
-      : graph_(extent < 0 ? std::move(graph) : nullptr), extent_(extent) {}
 
   bool fixed() const { return graph_ == nullptr; }
   int64_t constant() const {
     detail::require(fixed(), "this extent depends on a symbol, so only a run knows it");
-    return extent_;
-  }
-  quern_extent in(const detail::GraphHandle& graph) const {
-    detail::require(fixed() || graph_ == graph, "this extent belongs to another graph");
     return extent_;
   }
 
@@ -202,6 +197,12 @@ class Dim {
   friend Dim operator*(int64_t factor, const Dim& dim) { return dim * factor; }
 
  private:
+  friend struct detail::Access;
+  friend class Value;
+
+  Dim(detail::GraphHandle graph, quern_extent extent)
+      : graph_(extent < 0 ? std::move(graph) : nullptr), extent_(extent) {}
+
   Dim changed(int64_t multiplier, int64_t addend, int64_t divisor) const {
     detail::require(multiplier > 0 && divisor > 0, "an extent's factor or divisor must be positive");
     if (fixed()) {
@@ -218,32 +219,13 @@ class Dim {
 
 using Shape = std::vector<Dim>;
 
-namespace detail {
-
-inline std::vector<quern_extent> extents_of(const Shape& shape, const GraphHandle& graph) {
-  std::vector<quern_extent> extents;
-  extents.reserve(shape.size());
-  for (const Dim& dim : shape) extents.push_back(dim.in(graph));
-  return extents;
-}
-
-}  // namespace detail
-
 // What a node of a graph makes.
 class Value {
  public:
-  Value(detail::GraphHandle graph, quern_value id) : graph_(std::move(graph)), id_(id) {}
-
-  const detail::GraphHandle& graph() const { return graph_; }
-  quern_value in(const detail::GraphHandle& graph) const {
-    detail::require(graph_ == graph, "this value belongs to another graph");
-    return id_;
-  }
-
   Shape shape() const {
     Shape dims;
     for (const quern_extent extent : detail::get_shape(quern_graph_get_shape, graph_.get(), id_)) {
-      dims.emplace_back(graph_, extent);
+      dims.push_back(Dim(graph_, extent));
     }
     return dims;
   }
@@ -256,19 +238,46 @@ class Value {
   }
 
  private:
+  friend struct detail::Access;
+
+  Value(detail::GraphHandle graph, quern_value id) : graph_(std::move(graph)), id_(id) {}
+
   detail::GraphHandle graph_;
   quern_value id_;
 };
 
 namespace detail {
 
+// Between Dim and Value and the C API's numbers, which mean something only to their own graph.
+struct Access {
+  static Dim dim(const GraphHandle& graph, quern_extent extent) { return {graph, extent}; }
+  static Value value(const GraphHandle& graph, quern_value id) { return {graph, id}; }
+  static const GraphHandle& graph_of(const Value& value) { return value.graph_; }
+
+  static quern_extent extent_of(const Dim& dim, const GraphHandle& graph) {
+    require(dim.fixed() || dim.graph_ == graph, "this extent belongs to another graph");
+    return dim.extent_;
+  }
+  static quern_value id_of(const Value& value, const GraphHandle& graph) {
+    require(value.graph_ == graph, "this value belongs to another graph");
+    return value.id_;
+  }
+};
+
+inline std::vector<quern_extent> extents_of(const Shape& shape, const GraphHandle& graph) {
+  std::vector<quern_extent> extents;
+  extents.reserve(shape.size());
+  for (const Dim& dim : shape) extents.push_back(Access::extent_of(dim, graph));
+  return extents;
+}
+
 template <class Function, class... Args>
 Value add(const GraphHandle& graph, Function function, Args... args) {
-  return {graph, get<quern_value>(function, graph.get(), args...)};
+  return Access::value(graph, get<quern_value>(function, graph.get(), args...));
 }
 
 inline Value scalar(const Value& beside, float number) {
-  return add(beside.graph(), quern_graph_constant, &number, size_t{1});
+  return add(Access::graph_of(beside), quern_graph_constant, &number, size_t{1});
 }
 
 template <class... Numbers>
@@ -286,9 +295,10 @@ class Graph {
   quern_graph* handle() const { return handle_.get(); }
 
   Dim symbol(const std::string& name) {
-    return {handle_, detail::get<quern_extent>(quern_graph_symbol, handle(), name.c_str())};
+    return detail::Access::dim(handle_,
+                               detail::get<quern_extent>(quern_graph_symbol, handle(), name.c_str()));
   }
-  Value input(const std::string& name, const Shape& shape, int32_t kind = QUERN_FLOATS) {
+  Value input(const std::string& name, const Shape& shape, int32_t kind = QUERN_INPUT_FLOATS) {
     const auto extents = detail::extents_of(shape, handle_);
     return detail::add(handle_, quern_graph_input, name.c_str(), kind, extents.data(), extents.size());
   }
@@ -310,9 +320,12 @@ class Graph {
     return detail::add(handle_, quern_graph_constant, values.data(), values.size());
   }
   Value kv_cache(const Dim& pages, int64_t heads, int64_t head_size) {
-    return detail::add(handle_, quern_graph_kv_cache, pages.in(handle_), heads, head_size);
+    return detail::add(handle_, quern_graph_kv_cache, detail::Access::extent_of(pages, handle_), heads,
+                       head_size);
   }
-  void output(const Value& value) { detail::call(quern_graph_output, handle(), value.in(handle_)); }
+  void output(const Value& value) {
+    detail::call(quern_graph_output, handle(), detail::Access::id_of(value, handle_));
+  }
 
   // Why the device cannot run the whole graph by itself; nothing if it can. An empty name is the best device.
   std::optional<std::string> why_unsupported(const Runtime& runtime, const std::string& device = "") const {
@@ -321,7 +334,7 @@ class Graph {
   }
   std::string layout(const Value& of_weight, const Runtime& runtime, const std::string& device = "") const {
     return detail::get_text(quern_graph_get_layout, runtime.handle(), handle(), device.c_str(),
-                            of_weight.in(handle_));
+                            detail::Access::id_of(of_weight, handle_));
   }
   std::string plan(const Runtime& runtime, const std::vector<int64_t>& bounds, const std::string& device = "",
                    int threads = 0) const {
@@ -401,11 +414,12 @@ class Instance {
 inline Value op(const std::string& name, const std::vector<Value>& operands,
                 const std::vector<double>& attributes = {}) {
   detail::require(!operands.empty(), "an op needs an operand");
+  const detail::GraphHandle& graph = detail::Access::graph_of(operands[0]);
   std::vector<quern_value> ids;
   ids.reserve(operands.size());
-  for (const Value& operand : operands) ids.push_back(operand.in(operands[0].graph()));
-  return detail::add(operands[0].graph(), quern_graph_op, name.c_str(), ids.data(), ids.size(),
-                     attributes.data(), attributes.size());
+  for (const Value& operand : operands) ids.push_back(detail::Access::id_of(operand, graph));
+  return detail::add(graph, quern_graph_op, name.c_str(), ids.data(), ids.size(), attributes.data(),
+                     attributes.size());
 }
 
 #define QUERN_BINARY(function, name)                                                           \
@@ -422,6 +436,10 @@ QUERN_BINARY(minimum, "minimum")
 inline Value operator-(const Value& x) { return x * -1.0F; }
 
 inline Value exp(const Value& x) { return op("unary.exp", {x}); }
+inline Value log(const Value& x) { return op("unary.log", {x}); }
+inline Value abs(const Value& x) { return op("unary.abs", {x}); }
+inline Value sin(const Value& x) { return op("unary.sin", {x}); }
+inline Value sqrt(const Value& x) { return op("unary.sqrt", {x}); }
 inline Value rsqrt(const Value& x) { return op("unary.rsqrt", {x}); }
 inline Value relu(const Value& x) { return op("unary.relu", {x}); }
 inline Value silu(const Value& x) { return op("unary.silu", {x}); }
@@ -433,17 +451,30 @@ inline Value hard_swish(const Value& x) { return op("unary.hard_swish", {x}); }
 inline Value hard_sigmoid(const Value& x) { return op("unary.hard_sigmoid", {x}); }
 inline Value softmax(const Value& x) { return op("softmax", {x}); }
 
-inline Value sum(const Value& x, int axis = -1) { return op("reduce.sum", {x}, detail::numbers(axis)); }
-inline Value max(const Value& x, int axis = -1) { return op("reduce.max", {x}, detail::numbers(axis)); }
-inline Value mean(const Value& x, int axis = -1) { return op("reduce.mean", {x}, detail::numbers(axis)); }
+// The axis becomes 1.
+inline Value reduce_sum(const Value& x, int axis = -1) {
+  return op("reduce.sum", {x}, detail::numbers(axis));
+}
+inline Value reduce_max(const Value& x, int axis = -1) {
+  return op("reduce.max", {x}, detail::numbers(axis));
+}
+inline Value reduce_mean(const Value& x, int axis = -1) {
+  return op("reduce.mean", {x}, detail::numbers(axis));
+}
 
 inline Value reshape(const Value& x, const Shape& shape) {
-  const auto extents = detail::extents_of(shape, x.graph());
-  return detail::add(x.graph(), quern_graph_reshape, x.in(x.graph()), extents.data(), extents.size());
+  const detail::GraphHandle& graph = detail::Access::graph_of(x);
+  const auto extents = detail::extents_of(shape, graph);
+  return detail::add(graph, quern_graph_reshape, detail::Access::id_of(x, graph), extents.data(),
+                     extents.size());
 }
-// A count of 0 goes to the end.
 inline Value slice(const Value& x, int axis, int64_t first, int64_t count, int64_t step = 1) {
+  detail::require(count > 0, "a slice's count must be positive: for the rest of an axis, use slice_from");
   return op("slice", {x}, detail::numbers(axis, first, count, step));
+}
+// To the end of the axis, which may be symbolic.
+inline Value slice_from(const Value& x, int axis, int64_t first, int64_t step = 1) {
+  return op("slice", {x}, detail::numbers(axis, first, 0, step));
 }
 inline Value transpose(const Value& x, const std::vector<int>& order) {
   return op("transpose", {x}, std::vector<double>(order.begin(), order.end()));
@@ -467,12 +498,14 @@ inline Value rms_norm(const Value& x, const Value& gain, float epsilon) {
 inline Value layer_norm(const Value& x, const Value& gain, const Value& bias, float epsilon) {
   return op("layer_norm", {x, gain, bias}, {epsilon});
 }
-inline Value group_norm(const Value& x, int64_t groups, const Value& gain, const Value& bias, float epsilon) {
-  return op("group_norm", {x, gain, bias}, detail::numbers(groups, epsilon));
+// A sequence has 1 spatial axis and an image 2. An axis before those is the batch.
+inline Value group_norm(const Value& x, int64_t groups, const Value& gain, const Value& bias, float epsilon,
+                        int spatial_axes) {
+  return op("group_norm", {x, gain, bias}, detail::numbers(groups, epsilon, spatial_axes));
 }
 
 // A window over one axis or two: Window{5}, or Window{3, 3}.stride(2).padding(1). A setting is one number for
-// all axes, or one for each.
+// all axes, or one for each: padding({1, 0}).
 class Window {
  public:
   struct PerAxis : std::vector<int64_t> {
@@ -486,11 +519,12 @@ class Window {
 
   Window stride(const PerAxis& steps) const { return with(&Axis::stride, steps); }
   Window dilation(const PerAxis& steps) const { return with(&Axis::dilation, steps); }
-  Window padding(const PerAxis& both_ends) const { return padding(both_ends, both_ends); }
-  // A causal window has (size - 1) x dilation before, and 0 after.
-  Window padding(const PerAxis& before, const PerAxis& after) const {
-    return with(&Axis::before, before).with(&Axis::after, after);
+  Window padding(const PerAxis& both_ends) const {
+    return padding_before(both_ends).padding_after(both_ends);
   }
+  // A causal window has (size - 1) x dilation before, and none after.
+  Window padding_before(const PerAxis& places) const { return with(&Axis::before, places); }
+  Window padding_after(const PerAxis& places) const { return with(&Axis::after, places); }
   // For conv_transpose.
   Window output_padding(const PerAxis& extra) const { return with(&Axis::extra, extra); }
 

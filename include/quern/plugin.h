@@ -65,7 +65,10 @@ typedef struct quern_plugin_kernel {
   const char* unavailable; /* NULL, or why this device never uses it */
 } quern_plugin_kernel;
 
-/* Graphs. docs/ops.md lists each op's operands and attributes. */
+/* Graphs. docs/ops.md lists each op's operands and attributes. These never change, and neither does what they
+ * mean: an op that needs others gets a new name. So decline any op or function that you do not know. */
+
+#define QUERN_PLUGIN_PAGE_TOKENS 64 /* in a page of a kv_cache */
 
 /* Without a symbol, `constant`. With one, (its size + shift) / divisor x multiplier + constant. */
 typedef struct quern_plugin_dim {

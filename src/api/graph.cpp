@@ -1,6 +1,7 @@
 // Building a graph.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <quern/plugin.h>
 
 #include <algorithm>
 
@@ -13,6 +14,8 @@ using namespace quern::api;
 namespace {
 
 static_assert(ir::highest_rank <= QUERN_MAX_RANK);
+static_assert(ir::page_tokens == QUERN_KV_PAGE_TOKENS);
+static_assert(ir::page_tokens == QUERN_PLUGIN_PAGE_TOKENS);
 
 // Far from -1, and from any other negative number that a caller's arithmetic might give.
 constexpr quern_extent first_symbolic = INT64_MIN / 2;
@@ -128,11 +131,11 @@ quern_status quern_graph_extent(quern_graph* graph, quern_extent extent, int64_t
 quern_status quern_graph_input(quern_graph* graph, const char* name, int32_t kind, const quern_extent* shape,
                                size_t rank, quern_value* value, quern_error** error) {
   return add(graph, "input", value, error, [&](quern_graph& into) {
-    if (kind != QUERN_FLOATS && kind != QUERN_INDICES) {
-      fail(Code::invalid_argument, "the kind is {}: give QUERN_FLOATS or QUERN_INDICES", kind);
+    if (kind != QUERN_INPUT_FLOATS && kind != QUERN_INPUT_INDICES) {
+      fail(Code::invalid_argument, "the kind is {}: give QUERN_INPUT_FLOATS or QUERN_INPUT_INDICES", kind);
     }
     return into.builder.add(ir::Input{required(name, "name"),
-                                      kind == QUERN_FLOATS ? ir::Kind::floats : ir::Kind::indices,
+                                      kind == QUERN_INPUT_FLOATS ? ir::Kind::floats : ir::Kind::indices,
                                       shape_of(into, required_array(shape, rank, "shape"))});
   });
 }

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ir/per_channel.h"
 
 namespace quern::api {
 namespace {
@@ -139,30 +140,44 @@ Value as_matrix(Value weight, std::vector<int64_t> order, int64_t columns) {
   return reshape(transpose(weight, order), {type.shape[0] * type.inner() / columns, columns});
 }
 
-// A group's weight is cut out first, since a weight cannot be cut once it has been transposed and reshaped.
-template <class Convolution>
-Value convolve(const Convolution& op, Value x, Value weight) {
-  const int64_t channels = x.type().columns();
-  const int64_t rows = weight.type().shape[0].constant;
-  if (op.groups < 1 || channels % op.groups != 0 || rows % op.groups != 0) {
-    fail(Code::invalid_argument, "{} groups cannot share the input's {} channels and the first axis of {}",
-         op.groups, channels, to_string(weight.type()));
+// From PyTorch's [channels, a group's outputs, the window's axes...].
+Value transposed_matrix(Value weight, int64_t groups) {
+  ir::Shape shape = weight.type().shape;
+  const int64_t channels = shape[0].constant;
+  if (groups < 1 || channels % groups != 0) {
+    fail(Code::invalid_argument, "{} groups cannot share the first axis of {}", groups,
+         to_string(weight.type()));
   }
-  if (op.groups == 1) {
-    return apply(op, x,
-                 std::same_as<Convolution, ir::Conv>
-                     ? as_matrix(weight, {0, window_axes, 1}, weight.type().inner())
-                     : as_matrix(weight, {window_axes, 1, 0}, rows));
-  }
-  const auto share = [&](Value whole, int64_t extent, int64_t axis, int64_t group) {
-    return slice(whole, group * (extent / op.groups), extent / op.groups, axis);
+  shape[0] = channels / groups;
+  shape.insert(shape.begin(), groups);
+  return as_matrix(reshape(weight, shape), {0, window_axes, 2, 1}, channels / groups);
+}
+
+// A convolution's weight as the graph takes it. Any other op's second operand stays as it is.
+Value in_graph_layout(const ir::Op& op, Value weight) {
+  const auto rearranged = [&]<class T>(const T& held) {
+    if constexpr (std::same_as<T, ir::Conv>) {
+      if (in_pytorch_layout(weight, held.window))
+        return as_matrix(weight, {0, window_axes, 1}, weight.type().inner());
+    } else if constexpr (std::same_as<T, ir::DepthwiseConv>) {
+      if (in_pytorch_layout(weight, held.window))
+        return as_matrix(weight, {window_axes, 1, 0}, weight.type().shape[0].constant);
+    } else if constexpr (std::same_as<T, ir::ConvTranspose>) {
+      if (in_pytorch_layout(weight, held.window)) return transposed_matrix(weight, held.groups);
+    }
+    return weight;
   };
-  std::vector<Value> parts;
-  for (int64_t group = 0; group < op.groups; ++group) {
-    const Value input = share(x, channels, -1, group);
-    parts.push_back(convolve(Convolution{op.window}, input, share(weight, rows, 0, group)));
-  }
-  return concat(parts);
+  return std::visit(rearranged, op);
+}
+
+// Not for misshapen operands, which conv's own rule refuses. As in depthwise_conv, the weight may be
+// computed.
+bool is_depthwise(const ir::Conv& op, Value x, Value weight) {
+  const ir::Type input = x.type();
+  const ir::Type matrix = weight.type();
+  if (matrix.rank() != 2 || !matrix.shape[0].fixed() || input.rank() < 2) return false;
+  return ir::is_per_channel(op.groups, input.columns(), matrix.shape[0].constant) &&
+         ir::Windows{op.window}.infer({&input, 1}).columns() / op.groups == matrix.columns();
 }
 
 }  // namespace
@@ -199,38 +214,18 @@ Value UserBuilder::as_floats(Value value) {
   return decoded_[value.id] = floats;
 }
 
-std::optional<Value> UserBuilder::add_pytorch_convolution(const ir::Op& op, Value x, Value weight) {
-  const auto depthwise = [&](const ir::Window& window) {
-    const Value filter = as_matrix(weight, {window_axes, 1, 0}, weight.type().shape[0].constant);
-    return add(ir::DepthwiseConv{window}, {as_floats(x), as_floats(filter)});
-  };
-  if (const auto* conv = std::get_if<ir::Conv>(&op);
-      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
-    const ir::Shape shape = weight.type().shape;
-    const bool per_channel = conv->groups == x.type().columns() && shape[0] == conv->groups && shape[1] == 1;
-    return per_channel ? depthwise(conv->window) : convolve(*conv, as_floats(x), weight);
-  }
-  if (const auto* conv = std::get_if<ir::DepthwiseConv>(&op);
-      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
-    return depthwise(conv->window);
-  }
-  if (const auto* conv = std::get_if<ir::ConvTranspose>(&op);
-      conv != nullptr && in_pytorch_layout(weight, conv->window)) {
-    return convolve(*conv, as_floats(x), weight);
-  }
-  return std::nullopt;
-}
-
 Value UserBuilder::add_leniently(ir::Op op, std::vector<Value> operands) {
   if (!operands.empty()) count_axes_from_start(op, std::ssize(operands[0].type().shape));
-  if (operands.size() == 2) {
-    if (const auto result = add_pytorch_convolution(op, operands[0], operands[1])) return *result;
-  }
+  if (operands.size() == 2) operands[1] = in_graph_layout(op, operands[1]);
   for (size_t index = 0; index < operands.size(); ++index) {
     if (!keeps_format(op, index)) operands[index] = as_floats(operands[index]);
   }
   if (const auto* binary = std::get_if<ir::Binary>(&op); binary != nullptr && operands.size() == 2) {
     put_larger_first(*binary, operands[0], operands[1]);
+  }
+  if (const auto* conv = std::get_if<ir::Conv>(&op);
+      conv != nullptr && operands.size() == 2 && is_depthwise(*conv, operands[0], operands[1])) {
+    return convolve_per_channel(conv->window, operands[0], operands[1]);
   }
   return add(std::move(op), operands);
 }

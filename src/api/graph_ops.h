@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,9 +25,6 @@ class UserBuilder : public ir::Builder {
   ir::Value as_floats(ir::Value value);
 
  private:
-  // Nothing for any other op, or for a weight that is a matrix already.
-  std::optional<ir::Value> add_pytorch_convolution(const ir::Op& op, ir::Value x, ir::Value weight);
-
   std::map<ir::Id, ir::Value> decoded_;
 };
 

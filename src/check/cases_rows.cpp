@@ -42,7 +42,9 @@ void add_cases(Suite& suite, const ir::Constant& /*op*/) {
 }
 
 void add_cases(Suite& suite, const ir::Unary& op) {
-  const bool positive = op.function == ir::Unary::Function::rsqrt;
+  using Function = ir::Unary::Function;
+  const bool positive =
+      op.function == Function::rsqrt || op.function == Function::sqrt || op.function == Function::log;
   const auto on = [=](CaseBuilder& c, const ir::Shape& shape, float size) {
     std::vector<float> values = c.random.floats(ir::Type{.shape = shape}.elements({}), size);
     for (float& value : values) value = positive ? std::abs(value) + size / 8 : value;
@@ -160,7 +162,8 @@ void add_cases(Suite& suite, const ir::Transpose& /*op*/) {
   suite.add("each order", [](CaseBuilder& c) {
     const Value x = c.fixed_input({5, 18, 37});
     Values outputs = {transpose(c.input({3, 2, 33, 4}), {0, 3, 1, 2}),
-                      transpose(c.fixed_input({1, 1025}), {1, 0})};
+                      transpose(c.fixed_input({1, 1025}), {1, 0}),
+                      transpose(c.input({3, 2, 3, 33}), {0, 1, 3, 2})};
     std::vector<int64_t> order = {0, 1, 2};
     for (bool more = true; more; more = std::ranges::next_permutation(order).found)
       outputs.push_back(transpose(x, order));
@@ -183,14 +186,15 @@ void add_cases(Suite& suite, const ir::Concat& /*op*/) {
 }
 
 void add_cases(Suite& suite, const ir::GroupNorm& /*op*/) {
-  const auto on = [](CaseBuilder& c, const ir::Shape& shape, int64_t groups) {
-    return c.builder.add(ir::GroupNorm{groups, 1e-5F},
+  const auto on = [](CaseBuilder& c, const ir::Shape& shape, int64_t groups, int64_t spatial_axes) {
+    return c.builder.add(ir::GroupNorm{groups, 1e-5F, spatial_axes},
                          {c.input(shape) + 2.0F, c.input({shape.back()}), c.input({shape.back()})});
   };
   suite.add("with and without a batch", [=](CaseBuilder& c) {
-    return Values{on(c, {3, 5, 7, 12}, 4), on(c, {2, 1025, 6}, 6), on(c, {41, 34}, 2), on(c, {1, 9, 5}, 1)};
+    return Values{on(c, {3, 5, 7, 12}, 4, 2), on(c, {2, 1025, 6}, 6, 1), on(c, {41, 34}, 2, 1),
+                  on(c, {1, 9, 5}, 1, 1), on(c, {6, 5, 8}, 2, 2)};
   });
-  suite.add_timed("64 x 64 x 256", [=](CaseBuilder& c) { return Values{on(c, {1, 64, 64, 256}, 32)}; });
+  suite.add_timed("64 x 64 x 256", [=](CaseBuilder& c) { return Values{on(c, {1, 64, 64, 256}, 32, 2)}; });
 }
 
 void add_cases(Suite& suite, const ir::RmsNorm& /*op*/) {

@@ -202,6 +202,11 @@ void add_cases(Suite& suite, const ir::ConvTranspose& /*op*/) {
   add_settings(suite, {6}, [=](CaseBuilder& c, Value x, const Window& window) {
     return spread(c, format::f32, x, window, 2);
   });
+  suite.add("a group for each channel", [=](CaseBuilder& c) {
+    return Values{spread(c, format::f32, c.input({2, 4, 5, 7}), {{2, 2}, {3, 1, 1, 1}}, 7),
+                  c.builder.add(ir::ConvTranspose{{{12, 2, 5, 5}}, 37},
+                                {c.input({21, 37}), c.weight(format::f16, {37 * 12, 1})})};
+  });
   for (const Format* format : {&format::f16, &format::q8_0, &format::q4_k}) {
     suite.add(
         "with output padding",

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/builder.h"
+#include "ir/per_channel.h"
 
 namespace quern::ir {
 namespace {
@@ -48,6 +49,9 @@ Value DepthwiseConv::expand(std::span<const Value> in) const {
 }
 
 Value ConvTranspose::expand(std::span<const Value> in) const {
+  const std::array types = {in[0].type(), in[1].type()};
+  if (is_per_channel(groups, types[0].columns(), infer(types).columns()))
+    return spread_per_channel(window, in[0], in[1]);
   return in_groups(in, groups,
                    [&](Value x, Value weight) { return apply(OverlapAdd{window}, matmul(x, weight)); });
 }
@@ -60,8 +64,9 @@ Value Pool::expand(std::span<const Value> in) const {
 
 Value GroupNorm::expand(std::span<const Value> in) const {
   const Type type = in[0].type();
-  Shape shape = {type.shape[0], groups, type.columns() / groups};
-  if (type.rank() > 2) shape.insert(shape.begin() + 1, type.inner() / type.columns());
+  const int64_t inner_places = type.inner() / type.columns();
+  Shape shape = has_batch(type) ? Shape{type.shape[0], inner_places} : Shape{type.shape[0] * inner_places};
+  shape.insert(shape.end(), {groups, type.columns() / groups});
   const auto over_group = [](Value x) { return mean(mean(x, -3)); };
   const Value x = reshape(in[0], shape);
   const Value centred = x - over_group(x);

@@ -1,7 +1,7 @@
 // The ops. Each is one struct: a name, attributes, a shape rule and, for a composite, its decomposition.
 // The list at the end drives serialising, every backend's dispatch and the conformance suite. Case files
-// store attributes in this order and functions by number, so a change to either needs a new version in
-// serialise.cpp.
+// store functions by number, so a new one goes last. Users and plugins know attributes only by their order,
+// so an op that needs others gets a new name.
 #pragma once
 
 #include <array>
@@ -85,10 +85,15 @@ struct Unary {
     sigmoid,
     tanh,
     hard_swish,
-    hard_sigmoid
+    hard_sigmoid,
+    log,
+    sqrt,
+    abs,
+    sin
   };
   static constexpr std::array functions = {"silu", "gelu_tanh", "exp",  "rsqrt",      "relu",
-                                           "gelu", "sigmoid",   "tanh", "hard_swish", "hard_sigmoid"};
+                                           "gelu", "sigmoid",   "tanh", "hard_swish", "hard_sigmoid",
+                                           "log",  "sqrt",      "abs",  "sin"};
   Function function = Function::silu;
 
   auto attributes() { return std::tie(function); }
@@ -321,13 +326,16 @@ struct Pool {
   Value expand(std::span<const Value> in) const;
 };
 
-// (x [batch, ..., channels] or [places, channels], gain, bias): over all places of each group of channels.
+// (x [..., channels], gain, bias): over all places of each group of channels. Before the channels come
+// `spatial_axes`, with or without a batch axis in front.
 struct GroupNorm {
   static constexpr std::string_view name = "group_norm";
   int64_t groups = 1;
   float epsilon = 0;
+  int64_t spatial_axes = 1;
 
-  auto attributes() { return std::tie(groups, epsilon); }
+  auto attributes() { return std::tie(groups, epsilon, spatial_axes); }
+  bool has_batch(const Type& x) const { return std::ssize(x.shape) - 2 == spatial_axes; }
   Type infer(Operands in) const;
   Value expand(std::span<const Value> in) const;
 };

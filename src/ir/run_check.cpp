@@ -9,11 +9,19 @@
 namespace quern::ir {
 namespace {
 
+// A mean or a maximum of no rows has no value.
+bool needs_rows(const Graph& graph, const Node& node) {
+  if (const auto* norm = node.as<GroupNorm>()) return !norm->has_batch(graph[node.operands[0]].type);
+  const auto* reduce = node.as<Reduce>();
+  return reduce != nullptr && reduce->axis == 0 && reduce->function != Reduce::Function::sum;
+}
+
 void check_extent(const Graph& graph, Id id, Sizes sizes) {
-  const Dim& dim = graph[id].type.shape[0];
-  if (dim.at(sizes) >= 0) return;
-  fail(Code::invalid_argument, "{} is {}, too few for {}", graph.symbols()[dim.symbol], sizes[dim.symbol],
-       describe(graph, id));
+  const bool of_operand = needs_rows(graph, graph[id]);
+  const Dim& dim = graph[of_operand ? graph[id].operands[0] : id].type.shape[0];
+  if (dim.at(sizes) >= (of_operand ? 1 : 0)) return;
+  fail(Code::invalid_argument, "{} is {}, too few for {}{}", graph.symbols()[dim.symbol], sizes[dim.symbol],
+       describe(graph, id), of_operand ? ", which would get no rows" : "");
 }
 
 // What an op's last operand, a list of indices, picks from.
@@ -51,7 +59,7 @@ RunCheck::RunCheck(const Graph& graph, Sizes bounds)
         node.as<KvCache>() != nullptr && !pages.fixed() && pages == Dim::of_symbol(pages.symbol)) {
       least_[pages.symbol] = bounds[pages.symbol];
     }
-    if (node.type.shape[0].constant < 0) shortened_.push_back(id);
+    if (node.type.shape[0].constant < 0 || needs_rows(graph, node)) shortened_.push_back(id);
     std::optional<Dim> range = range_picked_from(graph, node);
     if (!range || graph[node.operands.back()].type.below > 0) continue;
     std::vector<int64_t> check = {static_cast<int64_t>(node.op.index())};

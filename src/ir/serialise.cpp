@@ -15,7 +15,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t magic = 0x46524751;  // "QGRF"
-constexpr uint32_t version = 2;
+constexpr uint32_t version = 3;
+constexpr uint32_t oldest_version = 2;
 
 template <class T>
 concept Plain = std::is_arithmetic_v<T> || std::is_enum_v<T>;
@@ -75,6 +76,12 @@ Op op_named(std::string_view name) {
   return *found;
 }
 
+// Version 2 stores no spatial axes: of three axes or more, the first is the batch.
+void add_version_2(Builder& builder, GroupNorm norm, const std::vector<Value>& operands) {
+  if (!operands.empty()) norm.spatial_axes = std::max<int64_t>(std::ssize(operands[0].type().shape) - 2, 1);
+  builder.add(norm, operands);
+}
+
 }  // namespace
 
 std::vector<uint8_t> serialise(const Graph& graph) {
@@ -96,9 +103,10 @@ std::vector<uint8_t> serialise(const Graph& graph) {
 Graph deserialise(std::span<const uint8_t> bytes) {
   Reader reader{bytes};
   if (reader.take<uint32_t>() != magic) fail(Code::bad_file, "these bytes are not a graph");
-  if (const auto found = reader.take<uint32_t>(); found != version) {
-    fail(Code::unsupported, "the graph has format version {} and this build reads {}: update it", found,
-         version);
+  const auto found = reader.take<uint32_t>();
+  if (found < oldest_version || found > version) {
+    fail(Code::unsupported, "the graph has format version {} and this build reads {} to {}: update it", found,
+         oldest_version, version);
   }
   Builder builder(reader.take<std::string>());
   const auto take_values = [&] {
@@ -109,6 +117,11 @@ Graph deserialise(std::span<const uint8_t> bytes) {
   for (std::string& label : reader.take<std::vector<std::string>>()) builder.symbol(std::move(label));
   for (auto count = reader.take<Id>(); count > 0; --count) {
     Op op = op_named(reader.take<std::string>());
+    if (found == 2 && std::holds_alternative<GroupNorm>(op)) {
+      const GroupNorm norm = {reader.take<int64_t>(), reader.take<float>()};
+      add_version_2(builder, norm, take_values());
+      continue;
+    }
     std::visit([&](auto& held) { reader.get(held); }, op);
     builder.add(std::move(op), take_values());
   }

@@ -82,9 +82,9 @@ Type spread(const Type& x, const Window& window) {
 
 void require_groups(int64_t groups, const Type& x, const Type& weight) {
   require(weight.rank() == 2, "the weight must be a matrix");
-  require(
-      groups >= 1 && groups <= 4096 && x.columns() % groups == 0 && weight.shape[0].constant % groups == 0,
-      "there are 1 to 4,096 groups, which share the channels and the outputs equally");
+  require(groups >= 1 && x.columns() % groups == 0 && weight.shape[0].constant % groups == 0,
+          "the groups must share the channels and the outputs equally");
+  require(groups <= 4096 || groups == x.columns(), "there are at most 4,096 groups, or one for each channel");
 }
 
 Type normalised(Operands in, float epsilon) {
@@ -344,8 +344,9 @@ Type Pool::infer(Operands in) const {
 
 Type GroupNorm::infer(Operands in) const {
   require_kinds(in, {Kind::floats, Kind::floats, Kind::floats});
-  require(in[0].rank() >= 2 && groups >= 1 && in[0].columns() % groups == 0,
-          "it needs places and channels, which the groups share equally");
+  require(spatial_axes >= 1 && (has_batch(in[0]) || std::ssize(in[0].shape) - 1 == spatial_axes),
+          "the input is a batch axis or none, the spatial axes (at least one), and channels");
+  require(groups >= 1 && in[0].columns() % groups == 0, "the groups must share the channels equally");
   return normalised(in, epsilon);
 }
 

@@ -23,15 +23,33 @@ Extents dense_strides(const Extents& extents) {
   return strides;
 }
 
+// The same values under other extents, unless that would join axes which are not evenly spaced.
+std::optional<WeightView> view_as(const Weight& weight, const Extents& extents) {
+  const WeightView& view = weight.view;
+  if (view.whole()) return WeightView{extents_of(weight.shape), 0, extents, dense_strides(extents)};
+  if (view.extents == extents) return view;
+  Extents strides(extents.size());
+  size_t unused = view.extents.size();
+  int64_t run = 1;  // places, `stride` apart, that the new axes have yet to take
+  int64_t stride = 1;
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    while (run % extents[axis] != 0) {
+      if (view.extents[--unused] == 1) continue;
+      if (run == 1) stride = view.strides[unused];
+      if (view.strides[unused] != stride * run) return std::nullopt;
+      run *= view.extents[unused];
+    }
+    strides[axis] = stride;
+    stride *= extents[axis];
+    run /= extents[axis];
+  }
+  return WeightView{view.stored, view.offset, extents, strides};
+}
+
 // A view whose axes are the weight's own.
 WeightView view_by_axes(const Weight& weight) {
-  const Extents extents = extents_of(weight.shape);
-  if (weight.view.whole()) return {extents, 0, extents, dense_strides(extents)};
-  if (weight.view.extents == extents) return weight.view;
-  if (weight.view.strides != dense_strides(weight.view.extents)) {
-    fail(Code::invalid_argument, "this weight was cut or transposed and then reshaped: reshape it last");
-  }
-  return {weight.view.stored, weight.view.offset, extents, dense_strides(extents)};
+  if (std::optional<WeightView> view = view_as(weight, extents_of(weight.shape))) return std::move(*view);
+  fail(Code::invalid_argument, "this weight was cut or transposed and then reshaped: reshape it last");
 }
 
 // Rows of a reshaped weight can still be cut where its view's outermost axis divides them, as a grouped
@@ -80,6 +98,10 @@ std::optional<Weight> folded(const Op& op, const Weight& weight) {
     return std::nullopt;
   }
   return result;
+}
+
+bool transposes_freely(const Weight& weight, const Shape& shape) {
+  return weight.format->block_values == 1 && view_as(weight, extents_of(shape)).has_value();
 }
 
 void verify_view(const Weight& weight) {

@@ -26,6 +26,10 @@ double compute(ir::Unary::Function function, double x) {
     case tanh: return std::tanh(x);
     case hard_swish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
     case hard_sigmoid: return std::clamp(x + 3, 0.0, 6.0) / 6;
+    case log: return std::log(x);
+    case sqrt: return std::sqrt(x);
+    case abs: return std::abs(x);
+    case sin: return std::sin(x);
   }
   return NAN;
 }

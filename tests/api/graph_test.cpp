@@ -1,7 +1,6 @@
 // The graph API, through its public headers alone. test_graph_ops.py holds each op's values to PyTorch.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <quern/graph.hpp>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,16 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <type_traits>
+
+// As windows.h has them.
+// NOLINTBEGIN(readability-identifier-naming)
+#define min(a, b) (((a) < (b)) ? (a) : (b))
+#define max(a, b) (((a) > (b)) ? (a) : (b))
+// NOLINTEND(readability-identifier-naming)
+#include <quern/graph.hpp>
+#undef min
+#undef max
 
 namespace {
 
@@ -20,6 +29,10 @@ using testing::HasSubstr;
 using testing::Optional;
 using testing::Pointwise;
 using Floats = std::vector<float>;
+
+// Only a graph makes its values and symbolic extents.
+static_assert(!std::is_constructible_v<Value, std::shared_ptr<quern_graph>, quern_value>);
+static_assert(!std::is_constructible_v<Dim, std::shared_ptr<quern_graph>, quern_extent>);
 
 std::string refusal_of(const std::function<void()>& action, quern_status status = QUERN_INVALID_ARGUMENT) {
   try {
@@ -114,7 +127,7 @@ TEST_P(WeightViews, RowSlice) {
 
 TEST_P(WeightViews, RowSliceWithEveryOtherRowOfTheInput) {
   expect_product(
-      slice(input({9, columns}), 0, 0, 0, 2), slice(weight(), 0, 2, 31),
+      slice_from(input({9, columns}), 0, 0, 2), slice(weight(), 0, 2, 31),
       [&](auto r, auto c) { return at(2 + r, c); }, 2);
 }
 
@@ -124,7 +137,7 @@ TEST_P(WeightViews, RowSliceWithThreeAxesOfInput) {
 }
 
 TEST_P(WeightViews, SteppedRowsOfWholeBlocksOfColumns) {
-  expect_product(input({1, 64}), slice(slice(weight(), 1, 32, 64), 0, 1, 0, 3),
+  expect_product(input({1, 64}), slice_from(slice(weight(), 1, 32, 64), 0, 1, 3),
                  [&](auto r, auto c) { return at(1 + 3 * r, 32 + c); });
 }
 
@@ -137,7 +150,7 @@ TEST_P(WeightViews, OneWeightIsWholeSlicedAndDecoded) {
   const Value whole = weight();
   const Value in = input({1, columns});
   const Value difference = slice(linear(in, whole), 1, 2, 31) - linear(in, slice(whole, 0, 2, 31));
-  const Floats got = result_of(graph, sum(difference * difference) + slice(whole, 0, 3, 1), x,
+  const Floats got = result_of(graph, reduce_sum(difference * difference) + slice(whole, 0, 3, 1), x,
                                std::get<1>(GetParam()), std::get<2>(GetParam()));
   EXPECT_EQ(got, Floats(&stored[3 * columns], &stored[4 * columns]));
 }
@@ -193,19 +206,25 @@ TEST(GraphApi, HelpersAddTheirOps) {
   const Value matrix = reshape(kernel, {12, 4});
   const Value picks = top_k(reshape(slice(x, 1, 0, 1), {6, 4}), 2);
   const Value two = graph.constant({2});
-  const Window window = Window{2, 3}.stride({3, 2}).padding({1, 0}, {0, 1}).dilation(2);
+  const Window window = Window{2, 3}.stride({3, 2}).padding_before({1, 0}).padding_after({0, 1}).dilation(2);
   const std::vector<std::pair<Value, Value>> pairs = {
       {2 / x - 2, op("binary.subtract", {op("binary.divide", {two, x}), two})},
       {maximum(x, 2) * minimum(2, x), x * 2},
       {exp(rsqrt(x)), op("unary.exp", {op("unary.rsqrt", {x})})},
+      {log(exp(x)), x},
+      {sqrt(x * x), abs(-x)},
+      {sin(x), op("unary.sin", {x})},
       {silu(x), x * sigmoid(x)},
       {tanh(x), 2 * sigmoid(2 * x) - 1},
       {hard_swish(x), x * hard_sigmoid(x)},
       {gelu_tanh(x), op("unary.gelu_tanh", {x})},
-      {mean(x, 1) * 12, sum(x, 1)},
-      {concat({max(x), max(x)}), op("concat", {op("reduce.max", {x}, {2}), max(x)}, {2})},
+      {reduce_mean(x, 1) * 12, reduce_sum(x, 1)},
+      {concat({reduce_max(x), reduce_max(x)}),
+       op("concat", {op("reduce.max", {x}, {2}), reduce_max(x)}, {2})},
       {rms_norm(x, gain, 0.5F), op("rms_norm", {x, gain}, {0.5})},
-      {group_norm(x, 2, gain, bias, 0.5F), op("group_norm", {x, gain, bias}, {2, 0.5})},
+      {group_norm(x, 2, gain, bias, 0.5F, 2), op("group_norm", {x, gain, bias}, {2, 0.5, 2})},
+      {slice_from(x, 1, 3, 2), op("slice", {x}, {1, 3, 5, 2})},
+      {max_pool(x, Window{3, 3}.padding({1, 0})), op("pool.max", {x}, {3, 1, 1, 1, 1, 3, 1, 0, 0, 1})},
       {conv(x, kernel, window, 2), op("conv", {x, kernel}, {2, 3, 1, 0, 2, 3, 2, 0, 1, 2, 2})},
       {conv_transpose(x, kernel, window.output_padding({1, 0}), 2),
        op("conv_transpose", {x, kernel}, {2, 3, 1, -1, 2, 3, 2, 0, 1, 2, 2})},
@@ -217,7 +236,7 @@ TEST(GraphApi, HelpersAddTheirOps) {
       {take(reshape(x, {6, 48}), picks), op("take", {reshape(x, {6, 48}), picks})},
       {expert_linear(slice(x, 1, 0, 2), reshape(kernel, {4, 3, 4}), picks),
        op("expert_matmul", {slice(x, 1, 0, 2), reshape(kernel, {4, 3, 4}), picks})},
-      {rope(x, rotations(graph.input("positions", {6}, QUERN_INDICES), {0, 0})), x},
+      {rope(x, rotations(graph.input("positions", {6}, QUERN_INPUT_INDICES), {0, 0})), x},
   };
   std::vector<Floats> results;
   for (const auto& [helper, expected] : pairs) {
@@ -249,12 +268,17 @@ TEST(GraphApi, BadOpsAreRefusedWithTheGraphsName) {
   for (const double count : {1.5, 1e300, double{NAN}})
     expect("whole number", [&] { op("top_k", {x}, {count}); });
   expect("whole number", [&] { op("full_attention", {x, x, x}, {1, 256}); });
-  expect("no such axis", [&] { sum(x, -3); });
+  expect("no such axis", [&] { reduce_sum(x, -3); });
   expect("operand", [&] { op("binary.add", {x}); });
   expect("floats[8, 4]", [&] { x + graph.constant({1, 2, 3}); });
   expect("up.weight", [&] { conv(x, kernel, Window{5}); });
   expect("groups", [&] { conv(x, kernel, Window{3}, 0); });
   expect("groups", [&] { conv_transpose(x, kernel, Window{3}, 0); });
+  expect("groups", [&] { conv(x, graph.weight("odd", {6, 3}, Floats(18)), Window{3}, 4); });
+  expect("for each tap", [&] { conv(x, graph.weight("long", {4, 5}, Floats(20)), Window{3}, 4); });
+  const Value row = graph.constant(Floats(4));
+  for (const int axes : {0, 2}) expect("spatial axes", [&] { group_norm(x, 2, row, row, 0.5F, axes); });
+  EXPECT_THAT(refusal_of([&] { slice(x, 0, 2, 0); }), HasSubstr("slice_from"));
   expect("already", [&] { graph.weight("up.weight", {1}, Floats(1)); });
   expect("takes 16 bytes, not 12", [&] { graph.weight("short", {4}, Floats(3)); });
   expect("cache", [&] { graph.output(graph.kv_cache(1, 1, 8)); });
@@ -267,7 +291,7 @@ TEST(GraphApi, BadOpsAreRefusedWithTheGraphsName) {
 class SmallGraph : public testing::Test {
  protected:
   SmallGraph() {
-    const Value picked = gather(weight, graph.input("ids", {graph.symbol("tokens")}, QUERN_INDICES));
+    const Value picked = gather(weight, graph.input("ids", {graph.symbol("tokens")}, QUERN_INPUT_INDICES));
     graph.output(linear(picked, weight) + graph.input("bias", {2}));
   }
 
@@ -367,11 +391,11 @@ TEST_F(SmallGraph, NullsAndBadIdsAreErrors) {
   refused(quern_graph_extent, g, -5, 1, 0, 1, shape + 1);
   refused(quern_graph_extent, g, 2, INT64_MAX, 0, 1, shape + 1);
   refused(quern_graph_extent, g, 2, 1, 0, 0, shape + 1);
-  refused(quern_graph_input, nullptr, "x", QUERN_FLOATS, shape, 1, &value);
-  refused(quern_graph_input, g, nullptr, QUERN_FLOATS, shape, 1, &value);
+  refused(quern_graph_input, nullptr, "x", QUERN_INPUT_FLOATS, shape, 1, &value);
+  refused(quern_graph_input, g, nullptr, QUERN_INPUT_FLOATS, shape, 1, &value);
   refused(quern_graph_input, g, "x", 2, shape, 1, &value);
-  refused(quern_graph_input, g, "x", QUERN_FLOATS, nullptr, 1, &value);
-  refused(quern_graph_input, g, "x", QUERN_FLOATS, shape, 1, nullptr);
+  refused(quern_graph_input, g, "x", QUERN_INPUT_FLOATS, nullptr, 1, &value);
+  refused(quern_graph_input, g, "x", QUERN_INPUT_FLOATS, shape, 1, nullptr);
   refused(quern_graph_weight, g, nullptr, shape, 1, &value);
   refused(quern_graph_weight_from_memory, g, "w", nullptr, shape, 1, out.data(), 8, &value);
   refused(quern_graph_weight_from_memory, g, "w", "F32", shape, 1, nullptr, 8, &value);

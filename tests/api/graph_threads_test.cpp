@@ -41,7 +41,7 @@ class GraphThreads : public quern::WithModel {
 
   static q::Graph graph_of(const q::Tensors& tensors) {
     q::Graph graph("shared", tensors);
-    const q::Value ids = graph.input("ids", {graph.symbol("tokens")}, QUERN_INDICES);
+    const q::Value ids = graph.input("ids", {graph.symbol("tokens")}, QUERN_INPUT_INDICES);
     const q::Value x = gather(graph.weight("output.weight", {ScriptedModel::token_count, width}), ids);
     const q::Value filter = slice(graph.weight("blk.0.attn_k.weight", {width, width}), 0, 1, 3);
     const q::Value mixed = q::op("depthwise_conv", {x, filter}, q::Window{3}.padding(1).attributes());

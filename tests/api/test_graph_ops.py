@@ -91,6 +91,10 @@ UNARY = {
     "unary.gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "unary.exp": torch.exp,
     "unary.rsqrt": torch.rsqrt,
+    "unary.log": torch.log,
+    "unary.sqrt": torch.sqrt,
+    "unary.abs": torch.abs,
+    "unary.sin": torch.sin,
     "unary.relu": F.relu,
     "unary.sigmoid": torch.sigmoid,
     "unary.tanh": torch.tanh,
@@ -111,8 +115,22 @@ REDUCE = {"reduce.sum": torch.sum, "reduce.max": torch.amax, "reduce.mean": torc
 
 @pytest.mark.parametrize("name", UNARY)
 def test_activations(run, name):
-    x = torch.linspace(0.01 if name == "unary.rsqrt" else -12, 12, 3 * 331).reshape(3, 331)
+    positive = name in ("unary.rsqrt", "unary.sqrt", "unary.log")
+    x = torch.linspace(0.01 if positive else -12, 12, 3 * 331).reshape(3, 331)
     torch.testing.assert_close(run(name, [x]), UNARY[name](x.double()).float(), rtol=1e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["unary.log", "unary.sqrt", "unary.abs", "unary.sin"])
+@pytest.mark.parametrize("variant", ["", "baseline"])
+def test_functions_over_every_magnitude(run, monkeypatch, name, variant):
+    """The baseline has no fused multiply-add to hide a rounding."""
+    monkeypatch.setenv("QUERN_CPU_VARIANT", variant)
+    any_bits = torch.randint(-(2**31), 2**31, [100_000], dtype=INT).view(torch.float32)
+    edges = torch.tensor([0, -0.0, 1, -1, 1e-45, 2**-126, 3.4e38, math.inf, -math.inf, math.nan])
+    near_zeros = [1 + torch.randn(1000) / 1000, torch.arange(-5000, 5000).double().mul(math.pi).float()]
+    x = torch.cat([any_bits, edges, *near_zeros, torch.randn(50_000) * 5000])
+    expected = UNARY[name](x.double()).float()
+    torch.testing.assert_close(run(name, [x]), expected, rtol=5e-7, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", BINARY)
@@ -200,12 +218,23 @@ def test_layer_norm(graph, run):
     assert_close(got, F.layer_norm(x, [45], gain, bias, 0.1))
 
 
-@pytest.mark.parametrize("shape", [(1, 12, 7), (2, 12, 7), (2, 12, 5, 3)])
+@pytest.mark.parametrize("shape", [(1, 12, 7), (2, 12, 7), (1, 12, 5, 3), (2, 12, 5, 3), (1, 12, 2, 5, 3)])
 @pytest.mark.parametrize("groups", [1, 3, 12])
 def test_group_norm(graph, run, shape, groups):
     x, gain, bias = torch.randn(shape) + 1, torch.randn(12), torch.randn(12)
-    got = run("group_norm", [last(x).squeeze(0), graph.weight(gain), graph.weight(bias)], [groups, 0.1])
+    operands = [last(x).squeeze(0), graph.weight(gain), graph.weight(bias)]
+    got = run("group_norm", operands, [groups, 0.1, len(shape) - 2])
     assert_close(got, last(F.group_norm(x, groups, gain, bias, 0.1)).squeeze(0))
+
+
+def test_group_norm_of_an_image_of_any_height(graph, device):
+    x, gain = torch.randn(1, 8, 6, 5) + torch.arange(6)[:, None], torch.randn(8)
+    operands = [graph.input([graph.symbol("height"), 5, 8]), *[graph.weight(gain)] * 2]
+    graph.output(graph.op("group_norm", operands, [2, 0.1, 2]))
+    instance = Instance(graph, device, [9])
+    assert_close(instance(last(x)[0], sizes=[6]), last(F.group_norm(x, 2, gain, gain, 0.1))[0])
+    with pytest.raises(QuernError, match="height is 0, too few for .*group_norm"):
+        instance(torch.zeros(0, 5, 8), sizes=[0])
 
 
 # The image's extents, then the window's size, stride, padding and dilation.
@@ -286,6 +315,89 @@ def test_depthwise_with_bias_and_activation(graph, device, form, case, name, bat
     expected = F.hardswish(torch_op("conv", size)(x, weight, bias, *settings, channels))
     assert_close(Instance(graph, device)(last(x)), last(expected))
     assert device != "cpu" or graph.plan(device)["depthwise"][form] == 1
+
+
+def step_count(plan):
+    return sum(row["steps"] for row in plan["kernels"] if not row["name"].startswith(("fuse", "layout")))
+
+
+@each_window
+@pytest.mark.parametrize("multiplier", [1, 3])
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_group_for_each_channel_is_one_depthwise_op(graph, device, form, case, multiplier, as_matrix):
+    image, size, *settings = case
+    x, weight = torch.randn(2, 37, *image), torch.randn(37 * multiplier, 1, *size)
+    operands = [graph.input(last(x).shape), graph.weight(weight.flatten(1) if as_matrix else weight)]
+    graph.output(graph.op("conv", operands, [*window(size, *settings), 37]))
+    expected = torch_op("conv", size)(x, weight, None, *settings, 37)
+    assert_close(Instance(graph, device)(last(x)), last(expected))
+    if device == "cpu":
+        plan = graph.plan(device)
+        assert plan["depthwise"] == {"direct": 0, "im2col": 0, form: 1}
+        assert step_count(plan) <= 6
+
+
+@each_window
+@pytest.mark.parametrize("multiplier", [1, 3])
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_a_transposed_group_for_each_channel_takes_a_few_steps(graph, run, case, multiplier, as_matrix):
+    image, size, stride, padding, dilation = case
+    x, weight = torch.randn(2, 37, *image), torch.randn(37, multiplier, *size)
+    stored = graph.weight(last(weight).reshape(-1, 1) if as_matrix else weight)
+    got = run("conv_transpose", [last(x), stored], [*window(size, stride, padding, dilation), 37])
+    assert_close(
+        got, last(torch_op("conv_transpose", size)(x, weight, None, stride, padding, 0, 37, dilation))
+    )
+    assert step_count(graph.plan("cpu")) <= 6
+
+
+@pytest.mark.parametrize("source", ["quantised", "cut", "transposed", "computed"])
+def test_a_depthwise_weight_from_anywhere(graph, device, source):
+    stored = torch.randn(2, 5000, 32)
+    if source == "quantised":
+        weight, held = quantised(graph, stored[0], "Q8_0")
+    elif source == "cut":
+        weight, held = (
+            graph.op("slice", [graph.weight(stored[0, :, None])], [2, 1, 9, 2]),
+            stored[0, :, 1:18:2],
+        )
+    elif source == "transposed":
+        weight = graph.reshape(graph.op("transpose", [graph.weight(stored)], [1, 0, 2]), [5000, 64])
+        held = stored.transpose(0, 1).flatten(1)
+    else:
+        weight, held = graph.op("unary.tanh", [graph.weight(stored[0, :, None])]), stored[0].tanh()
+    x, taps = torch.randn(7, 5000), held.shape[1]
+    frames = graph.input([graph.symbol("frames"), 5000])
+    graph.output(graph.op("conv", [frames, weight], [taps, 1, taps - 1, 0, 1, 5000]))
+    expected = F.conv1d(F.pad(x.T, (taps - 1, 0)), held[:, None], groups=5000).T
+    assert_close(Instance(graph, device, [9])(x, sizes=[7]), expected)
+
+
+def test_many_layers_of_resampling_by_channel(graph):
+    up, down = torch.randn(512, 1, 4) / 2, torch.randn(1024, 1, 4) / 2
+    weights = graph.weight(up), graph.weight(down)
+    value = graph.input([graph.symbol("frames"), 512])
+    x = torch.randn(11, 512)
+    expected = x.T.double()
+    for _ in range(60):
+        value = graph.op("conv_transpose", [value, weights[0]], [4, 2, 1, 1, 1, 512])
+        value = graph.op("slice", [graph.op("conv", [value, weights[1]], [4, 2, 1, 1, 1, 512])], [1, 1, 0, 2])
+        expected = F.conv_transpose1d(expected, up.double(), None, 2, 1, groups=512)
+        expected = F.conv1d(expected, down.double(), None, 2, 1, groups=512)[1::2]
+    graph.output(value)
+    assert_close(Instance(graph, "cpu", [20])(x, sizes=[11]), expected.T)
+
+
+@pytest.mark.parametrize("name", ["conv", "conv_transpose"])
+def test_groups_stay_on_one_op(graph, run, name):
+    """So a device with a kernel for groups is asked, once. The weight is part of a larger one."""
+    x, whole = torch.randn(12, 9), torch.randn(14, 6, 3)
+    weight = graph.op("slice", [graph.op("slice", [graph.weight(whole)], [0, 1, 12, 1])], [1, 2, 4, 1])
+    got = run(name, [x.T, weight], [3, 1, 0, 0, 1, 3])
+    assert_close(got, torch_op(name, [3])(x, whole[1:13, 2:], groups=3).T)
+    assert [each["reason"] for each in graph.plan("cpu")["fallbacks"]] == [
+        "it convolves one group at a time" if name == "conv" else "it has no kernel for conv_transpose"
+    ]
 
 
 def test_causal_depthwise_at_any_length(graph, device, form):
@@ -398,3 +510,25 @@ def test_one_instance_takes_any_length(graph, device):
         assert_close(mean, expected.mean(0, keepdim=True))
     with pytest.raises(QuernError, match="frames is 201"):
         instance(torch.randn(201, 8), sizes=[201])
+
+
+@pytest.mark.parametrize("name", REDUCE)
+def test_input_shorter_than_a_window(graph, device, name):
+    x, weight = torch.randn(5, 4), torch.randn(4, 4, 5)
+    operands = [graph.input([graph.symbol("frames"), 4]), graph.weight(weight)]
+    graph.output(graph.op(name, [graph.op("conv", operands, [5, 2, 0, 0, 1, 1])], [0]))
+    instance = Instance(graph, device, [50])
+    assert_close(instance(x, sizes=[5]), F.conv1d(x.T, weight, None, 2).T)
+    for frames in range(5):
+        if name == "reduce.sum" and frames >= 3:
+            assert torch.equal(instance(x[:frames], sizes=[frames]), torch.zeros(1, 4))
+            continue
+        with pytest.raises(QuernError, match=f"frames is {frames}, too few for"):
+            instance(x[:frames], sizes=[frames])
+
+
+def test_attention_over_no_keys_gives_zeros(graph, device):
+    q, k = torch.randn(3, 2, 8), torch.zeros(0, 2, 8)
+    queries, keys = graph.input(q.shape), graph.input([graph.symbol("keys"), 2, 8])
+    graph.output(graph.op("full_attention", [queries, keys, keys], [1, 0]))
+    assert torch.equal(Instance(graph, device, [5])(q, k, sizes=[0]), torch.zeros(3, 16))

@@ -57,6 +57,7 @@ constexpr Value (*seeds[])(Seed&) = {
     [](Seed& s) { return apply(Conv{over_image()}, s.floats({s.n, 4, 8, 1}), s.weight({2, 6})); },
     [](Seed& s) { return apply(DepthwiseConv{along_time()}, s.floats({s.n, 4}), s.floats({3, 4})); },
     [](Seed& s) { return apply(ConvTranspose{along_time(), 2}, s.floats({s.n, 4}), s.weight({6, 2})); },
+    [](Seed& s) { return apply(ConvTranspose{along_time(), 2}, s.floats({s.n, 2}), s.weight({12, 1})); },
     [](Seed& s) { return apply(Pool{Pool::Function::max, over_image()}, s.floats({4, 8, 2})); },
     [](Seed& s) {
       const Value gain = s.floats({4});

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "ir/serialise.h"
@@ -8,6 +10,8 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
+
+constexpr size_t version_place = 4;
 
 Graph sample() {
   Builder b;
@@ -45,13 +49,33 @@ TEST(Graph, DamagedBytesAreRefusedOrStillAValidGraph) {
       std::vector<uint8_t> damaged = bytes;
       damaged[place] ^= flip;
       try {
-        EXPECT_EQ(serialise(deserialise(damaged)), damaged) << place;
+        EXPECT_EQ(serialise(deserialise(damaged)), place == version_place ? bytes : damaged) << place;
       } catch (const Error&) {
         ++refused;
       }
     }
   }
   EXPECT_GT(refused, 2 * bytes.size());
+}
+
+TEST(Graph, AGroupNormOfVersion2KeepsItsMeaning) {
+  for (const auto& [shape, spatial_axes] : {std::pair(Shape{5, 4}, 1), {{2, 5, 4}, 1}, {{2, 3, 5, 4}, 2}}) {
+    Builder b;
+    const Value row = b.add(Input{"row", Kind::floats, {4}});
+    const Value x = b.add(Input{"x", Kind::floats, shape});
+    const std::vector<uint8_t> bytes =
+        serialise(b.finish({apply(GroupNorm{2, 0.5F, spatial_axes}, x, row, row)}));
+    std::vector<uint8_t> old = bytes;
+    old[version_place] = 2;
+    const auto third = std::ranges::search(old, GroupNorm::name).end() + sizeof(int64_t) + sizeof(float);
+    old.erase(third, third + sizeof(int64_t));
+    EXPECT_EQ(serialise(deserialise(old)), bytes);
+  }
+}
+
+TEST(Graph, StoredFunctionsKeepTheirNumbers) {
+  EXPECT_EQ(fmt::format("{}", fmt::join(Unary::functions, " ")),
+            "silu gelu_tanh exp rsqrt relu gelu sigmoid tanh hard_swish hard_sigmoid log sqrt abs sin");
 }
 
 TEST(Graph, ExpandingKeepsTheInterface) {

@@ -50,9 +50,9 @@ TEST_F(GraphLimits, HeadsGroupsAndWindows) {
     const Value x = floats({1, 1, size});
     apply(FullAttention{}, x, x, x);
   });
-  expect_limit(4096, "1 to 4,096 groups", [&](int64_t groups) {
-    apply(Conv{Window(1), groups}, floats({1, groups}),
-          b.add(Weight{"w", &format::f16, Kind::weight, {groups, 1}}));
+  expect_limit(4096, "at most 4,096 groups", [&](int64_t groups) {
+    apply(Conv{Window(1), groups}, floats({1, 2 * groups}),
+          b.add(Weight{"w", &format::f16, Kind::weight, {groups, 2}}));
   });
   for (const auto field : {&WindowAxis::size, &WindowAxis::stride, &WindowAxis::dilation,
                            &WindowAxis::pad_before, &WindowAxis::pad_after}) {

@@ -47,14 +47,23 @@ void emit_strided_copy(const Site& site, const std::vector<int64_t>& strides, in
   const RowFinder find(site.result(), strides, first);
   const int64_t step = strides.back();
   const Operand x = site.steps.read(site.in[0]);
-  const Operand y = site.steps.write(site.id, step == 1);
+  Operand y = site.steps.write(site.id, step == 1);
+  // Finding a short row would cost more than copying it, so those of the last two axes are found together.
+  const ir::Shape& shape = site.result().shape;
+  const int64_t columns = y.columns;
+  const int64_t lines = step != 1 && columns < 16 && shape.size() > 2 ? shape.end()[-2].constant : 1;
+  const int64_t line_step = lines > 1 ? strides.end()[-2] : 0;
+  y.columns *= lines;
+  y.rows_per_outer /= lines;
   site.steps.add_for_rows(y, (step == 1 ? 2 : 16) * y.columns,
                           [=](const Frame& frame, int64_t row, uint8_t*) {
-                            const float* source = x.row(frame) + find(row);
+                            const float* source = x.row(frame) + find(row * lines);
                             if (step == 1) return write_row(source, y.activations(frame), row);
                             float* target = y.row(frame, row);
-                            for (int64_t column = 0; column < y.columns; ++column)
-                              target[column] = source[column * step];
+                            for (int64_t line = 0; line < lines; ++line) {
+                              for (int64_t column = 0; column < columns; ++column)
+                                *target++ = source[line * line_step + column * step];
+                            }
                           });
 }
 

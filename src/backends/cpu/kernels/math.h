@@ -1,6 +1,7 @@
 // Elementary functions of vectors.
 #pragma once
 
+#include <cmath>
 #include <numbers>
 #include <optional>
 
@@ -48,6 +49,49 @@ QUERN_INLINE F32 tanh(F32 x) {
   return square < 0.04F ? series : gated(splat(2.0F), x + x) - 1.0F;  // which cancels near 0
 }
 
+QUERN_INLINE F32 square_root(F32 x) {
+  for (int lane = 0; lane < lanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+// x is m x 2^exponent, with m within a factor of sqrt(2) of 1, and log(m) is 2 artanh((m - 1) / (m + 1)).
+QUERN_INLINE F32 logarithm(F32 x) {
+  const I32 is_subnormal = x < 0x1p-126F;
+  const auto bits = as<U32>(is_subnormal ? x * 0x1p23F : x);
+  const I32 exponent = as<I32>(bits - as<U32>(splat(std::numbers::sqrt2_v<float> / 2))) >> 23;
+  const auto m = as<F32>(bits - (as<U32>(exponent) << 23));
+  const F32 ratio = (m - 1.0F) / (m + 1.0F);
+  F32 series = splat(2.0F / 9);
+  QUERN_UNROLL
+  for (const float coefficient : {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F})
+    series = fma(series, ratio * ratio, splat(coefficient));
+  const F32 y =
+      fma(to_float(exponent - (is_subnormal & 23)), splat(std::numbers::ln2_v<float>), series * ratio);
+  return x > 0.0F ? (x < INFINITY ? y : x) : (x == 0.0F ? splat(-INFINITY) : splat(NAN));
+}
+
+// Takes whole half turns off x, with pi in parts so short that their products are exact up to `farthest`.
+QUERN_INLINE F32 sine(F32 x) {
+  constexpr float farthest = 12000;
+  const F32 shifted = x * std::numbers::inv_pi_v<float> + 0x1.8p23F;  // its low bits count the half turns
+  F32 rest = x;
+  QUERN_UNROLL
+  for (const float part : {0x1.92p1F, 0x1.fb4p-11F, 0x1.444p-23F, 0x1.68c234p-38F})
+    rest = fma(shifted - 0x1.8p23F, splat(-part), rest);
+  const F32 square = rest * rest;
+  F32 series = splat(1.0F / 6227020800.0F);
+  QUERN_UNROLL
+  for (const float coefficient : {-1.0F / 39916800.0F, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6})
+    series = fma(series, square, splat(coefficient));
+  auto y = as<F32>(as<U32>(fma(series * square, rest, rest)) ^ as<U32>(shifted) << 31);
+  const I32 is_far = magnitude(x) > farthest;
+  if (sum_of_lanes(is_far)[0] == 0) return y;
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (is_far[lane] != 0) y[lane] = __builtin_sinf(x[lane]);
+  }
+  return y;
+}
+
 template <ir::Unary::Function Function>
 QUERN_INLINE F32 evaluate(F32 x) {
   using F = ir::Unary::Function;
@@ -60,15 +104,17 @@ QUERN_INLINE F32 evaluate(F32 x) {
       const F32 root = exp2(min(splat(65.0F), x * (std::numbers::log2e_v<float> / 2)));
       return root * root;  // overflows to infinity where it should
     }
-    case F::rsqrt:
-      for (int lane = 0; lane < lanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
-      return 1.0F / x;
+    case F::rsqrt: return 1.0F / square_root(x);
     case F::relu: return max(F32{}, x);
     case F::gelu: return gelu(x);
     case F::sigmoid: return gated(splat(1.0F), x);
     case F::tanh: return tanh(x);
     case F::hard_swish: return x * ramp();
     case F::hard_sigmoid: return ramp();
+    case F::log: return logarithm(x);
+    case F::sqrt: return square_root(x);
+    case F::abs: return magnitude(x);
+    case F::sin: return sine(x);
   }
   return x;
 }
