@@ -31,8 +31,8 @@ Graph keyword_graph(const Tensors& tensors) {
   for (int index = 0; index < tensors.number("blocks"); ++index) {
     x = block(graph, "blocks." + std::to_string(index) + ".", x);
   }
-  x = linear(reduce_mean(x, 0), graph.weight("head.weight", {words, width})) +
-      graph.weight("head.bias", {words});
+  x = reduce_mean(x, 0);
+  x = linear(x, graph.weight("head.weight", {words, width})) + graph.weight("head.bias", {words});
   graph.output(softmax(x));
   return graph;
 }
