@@ -37,7 +37,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   std::span<const uint8_t> data_;
 };
 
-// Writes under a temporary name beside `path`. Only commit() gives it the real name; otherwise it is removed.
+// Only commit() replaces the file behind `path`, whose permissions stay. A pipe or device is written at once.
 class AtomicFile {
  public:
   explicit AtomicFile(Path path);
