@@ -102,11 +102,13 @@ class Parser {
       fail(Code::unsupported, "{}: {} is stored as {}, which quern cannot decode: use another quantisation",
            name_, subject_, type_name);
     }
-    if (info.format->quantised() && version_ != quantisation_version) {
+    // Version 2 changed only Q4_0, Q4_1 and Q8_0, and whisper.cpp's published Q5 files are older.
+    const bool unchanged = version_ == 1 && (info.format->name == "Q5_0" || info.format->name == "Q5_1");
+    if (info.format->quantised() && version_ != quantisation_version && !unchanged) {
       fail(Code::unsupported,
-           "{} is quantised in version {} of the block formats, and quern reads version {}: "
+           "{} has version {} of the {} format, and quern reads version {}: "
            "quantise it again, or use the F16 file",
-           name_, version_, quantisation_version);
+           name_, version_, info.format->name, quantisation_version);
     }
     info.type_name = info.format->name;
     check_shape(info, name_);

@@ -1,14 +1,11 @@
 #include "speech/whisper_decoder.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <cmath>
 
 #include "base/ascii.h"
 #include "base/printable.h"
 #include "speech/whisper_logits.h"
-#include "text/detokenizer.h"
 
 namespace quern {
 namespace {
@@ -17,8 +14,6 @@ constexpr int most_beams = 32;
 constexpr int most_windows = 64;
 
 // OpenAI's thresholds.
-constexpr double most_compression = 2.4;
-constexpr float least_log_probability = -1;
 constexpr float temperature_step = 0.2F;
 constexpr float most_remembered_temperature = 0.5F;
 
@@ -63,63 +58,55 @@ const WhisperLanguage* language_named(std::string_view name, const WhisperTokens
        printable(name), codes);
 }
 
-// Drops the oldest, so that half of the decoder's positions stay free.
-void keep_recent(std::vector<int32_t>& tokens, const WhisperInfo& info) {
-  const int64_t excess = std::ssize(tokens) - (info.text_positions / 2 - 1);
-  if (excess > 0) tokens.erase(tokens.begin(), tokens.begin() + excess);
+WhisperPrompt prompt_from(std::string_view text, const WhisperInfo& info, const Tokenizer& tokenizer,
+                          const Reporter& reporter) {
+  const std::string spaced = " " + std::string(ascii_trimmed(text));
+  std::vector<int32_t> tokens;
+  if (spaced.size() > 1) tokens = tokenizer.encode({spaced, {{0, spaced.size()}}}, false);
+  const size_t capacity = info.text_positions / 2 - 1;  // so that half of the decoder's positions stay free
+  if (tokens.size() > capacity) {
+    reporter.warn(fmt::format("the prompt has {} tokens, and the model sees only the last {}", tokens.size(),
+                              capacity));
+  }
+  return {tokens, capacity};
 }
 
-bool is_unlikely(const WhisperSearch::Result& result) {
-  return result.average_log_probability < least_log_probability;
+// Noise has a likeliest language too, and a made-up word or two.
+bool shows_language(const WindowText& text, float probability) {
+  constexpr size_t sentence = 8;  // tokens
+  return probability > 0.5F && text.seems_spoken() && text.verdict >= Verdict::partial &&
+         text.average_log_probability >= least_log_probability && text.tokens.size() >= sentence;
 }
 
 }  // namespace
-
-std::string text_of(const Tokenizer& tokenizer, const WhisperTokens& layout, TokenSpan tokens) {
-  Detokenizer detokenizer(tokenizer);
-  std::string text;
-  for (const int32_t token : tokens) {
-    if (token < layout.end) text += detokenizer.push(token);
-  }
-  text += detokenizer.finish();
-  return std::string(ascii_trimmed(text));
-}
 
 WhisperDecoder::WhisperDecoder(std::shared_ptr<const Program> program, const WhisperInfo& info,
                                const Tokenizer& tokenizer, const TranscribeOptions& options,
                                const Reporter& reporter)
     : info_(info),
-      tokenizer_(tokenizer),
       options_(checked(options, info.tokens)),
       language_(language_named(options.language, info.tokens)),
+      judge_(info.tokens, tokenizer, options.fallback),
+      prompt_(prompt_from(options.prompt, info, tokenizer, reporter)),
       runner_(std::move(program), info, options.batch, options.beam, options.threads),
-      seeds_(options.seed) {
-  const std::string prompt = " " + std::string(ascii_trimmed(options.prompt));
-  if (prompt.size() == 1) return;
-  previous_ = tokenizer.encode({prompt, {{0, prompt.size()}}}, false);
-  const size_t given = previous_.size();
-  keep_recent(previous_, info);
-  if (previous_.size() < given) {
-    reporter.warn(fmt::format("the prompt has {} tokens, and the model sees only the last {}", given,
-                              previous_.size()));
-  }
+      seeds_(options.seed) {}
+
+void WhisperDecoder::add_window(std::vector<float> features, int64_t frames) {
+  runner_.encode(static_cast<int>(windows_.size()), std::move(features));
+  windows_.emplace_back().frames = frames;
 }
 
-void WhisperDecoder::add_window(std::vector<float> features) {
-  runner_.encode(windows_++, std::move(features));
-}
-
-void WhisperDecoder::remember(TokenSpan tokens, float temperature) {
+void WhisperDecoder::remember(TokenSpan tokens, const WindowText& text) {
   if (!options_.use_previous_text) return;
-  previous_.insert(previous_.end(), tokens.begin(), tokens.end());
-  // Text that needed a high temperature would lead the next window astray.
-  if (temperature > most_remembered_temperature) previous_.clear();
-  keep_recent(previous_, info_);
+  prompt_.add_transcript(tokens);
+  // Text that gave trouble would lead the next window astray.
+  if (text.temperature > most_remembered_temperature || text.verdict != Verdict::sound)
+    prompt_.forget_transcript();
 }
 
 // Up to the start token.
 std::vector<int32_t> WhisperDecoder::prefix() const {
-  std::vector<int32_t> tokens = previous_;
+  std::vector<int32_t> tokens = prompt_.tokens();
   if (!tokens.empty()) tokens.insert(tokens.begin(), info_.tokens.previous_text());
   tokens.push_back(info_.tokens.start);
   return tokens;
@@ -127,86 +114,68 @@ std::vector<int32_t> WhisperDecoder::prefix() const {
 
 // A row for each window.
 std::span<float> WhisperDecoder::logits_after(TokenSpan prefix) {
-  std::vector<Beams> all(windows_);
-  for (int window = 0; window < windows_; ++window) all[window] = {window, {prefix}};
+  std::vector<Beams> all(windows_.size());
+  for (int window = 0; window < std::ssize(all); ++window) all[window] = {window, {prefix}};
   return runner_.decode(all);
 }
 
-// The first window with speech decides for the whole recording.
-const WhisperLanguage& WhisperDecoder::detect_language(std::span<const float> logits,
-                                                       std::span<const WindowText> texts) {
-  const auto spoken = std::ranges::find_if(texts, &WindowText::seems_spoken);
-  const auto row = logits.subspan(spoken == texts.end() ? 0 : (spoken - texts.begin()) * info_.tokens.count);
-  const WhisperLanguage& language = *std::ranges::max_element(
-      info_.tokens.languages, {}, [&](const WhisperLanguage& one) { return row[one.token]; });
-  if (spoken != texts.end()) language_ = &language;
-  return language;
+WhisperDecoder::LanguageGuess WhisperDecoder::guess_language(std::span<const float> logits) const {
+  const std::vector<WhisperLanguage>& languages = info_.tokens.languages;
+  if (language_ != nullptr || languages.empty()) return {language_};
+  std::vector<float> scores(languages.size());
+  std::ranges::transform(languages, scores.begin(),
+                         [&](const WhisperLanguage& language) { return logits[language.token]; });
+  const int32_t best = most_likely(scores);
+  return {&languages[best], std::exp(scores[best] - log_sum_exp(scores))};
 }
 
 std::vector<WindowText> WhisperDecoder::decode(const std::function<void()>& on_step) {
   const WhisperTokens& layout = info_.tokens;
-  std::vector<WindowText> texts(windows_);
-  std::vector<int32_t> tokens = prefix();
-  std::span<const float> logits = logits_after(tokens);
-  for (int window = 0; window < windows_; ++window) {
-    const auto row = logits.subspan(window * layout.count, layout.count);
-    texts[window].no_speech_probability = std::exp(row[layout.no_speech()] - log_sum_exp(row));
-    texts[window].language = "en";
+  std::vector<std::vector<int32_t>> prefixes(windows_.size(), prefix());
+  std::span<const float> logits = logits_after(prefixes[0]);
+  const auto row = [&](size_t window) { return logits.subspan(window * layout.count, layout.count); };
+  for (size_t window = 0; window < windows_.size(); ++window) {
+    windows_[window].no_speech_probability =
+        std::exp(row(window)[layout.no_speech()] - log_sum_exp(row(window)));
   }
-  if (!layout.languages.empty()) {
-    // A prompt must not sway the choice.
-    if (language_ == nullptr && tokens.size() > 1) logits = logits_after(TokenSpan(tokens).last(1));
-    const WhisperLanguage& language = language_ != nullptr ? *language_ : detect_language(logits, texts);
-    for (WindowText& text : texts) text.language = language.code;
-    tokens.push_back(language.token);
-    tokens.push_back(options_.translate ? layout.translate() : layout.transcribe());
+  // A prompt must not sway the choice of language.
+  if (language_ == nullptr && !layout.languages.empty() && prefixes[0].size() > 1)
+    logits = logits_after(TokenSpan(prefixes[0]).last(1));
+  std::vector<LanguageGuess> guesses;
+  for (size_t window = 0; window < windows_.size(); ++window) {
+    const WhisperLanguage* language = guesses.emplace_back(guess_language(row(window))).language;
+    windows_[window].language = language == nullptr ? "en" : language->code;
+    if (language != nullptr) {
+      prefixes[window].push_back(language->token);
+      prefixes[window].push_back(options_.translate ? layout.translate() : layout.transcribe());
+    }
+    if (!options_.timestamps) prefixes[window].push_back(layout.no_timestamps);
   }
-  if (!options_.timestamps) tokens.push_back(layout.no_timestamps);
-  search(tokens, texts, on_step);
-  windows_ = 0;
-  return texts;
+  search(prefixes, on_step);
+  for (size_t window = 0; window < windows_.size() && language_ == nullptr; ++window) {
+    if (shows_language(windows_[window], guesses[window].probability)) language_ = guesses[window].language;
+  }
+  return std::exchange(windows_, {});
 }
 
-bool WhisperDecoder::repeats_itself(const WhisperSearch::Result& result) const {
-  const std::string text = text_of(tokenizer_, info_.tokens, result.tokens);
-  std::vector<Bytef> packed(compressBound(text.size()));
-  uLongf size = packed.size();
-  if (compress(packed.data(), &size, reinterpret_cast<const Bytef*>(text.data()), text.size()) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  return static_cast<double>(text.size()) > most_compression * static_cast<double>(size);
-}
-
-bool WhisperDecoder::judge(WhisperSearch::Result result, bool is_first, WindowText& text) const {
-  WhisperSearch::Result& kept = text;
-  if (is_unlikely(result) && !text.seems_spoken()) {
-    kept = {};
-    return true;
-  }
-  const auto merit = [&](const WhisperSearch::Result& one) {
-    return std::pair(!repeats_itself(one), one.average_log_probability);
-  };
-  if (is_first || merit(result) > merit(kept)) kept = std::move(result);
-  return !is_unlikely(kept) && !repeats_itself(kept);
-}
-
-void WhisperDecoder::search(const std::vector<int32_t>& prefix, std::span<WindowText> texts,
+void WhisperDecoder::search(std::span<const std::vector<int32_t>> prefixes,
                             const std::function<void()>& on_step) {
   const auto temperature_of = [&](int attempt) {
     return options_.temperature + temperature_step * static_cast<float>(attempt);
   };
-  const auto start = [&](int attempt) {
-    return WhisperSearch(info_, prefix,
-                         {options_.timestamps, options_.beam, temperature_of(attempt), seeds_()});
+  const auto count = static_cast<int>(windows_.size());
+  std::vector<int> attempts(count);
+  const auto start = [&](int window) {
+    return WhisperSearch(info_, prefixes[window],
+                         {options_.timestamps, options_.beam, temperature_of(attempts[window]), seeds_()});
   };
-  std::vector<int> attempts(windows_);
   std::vector<WhisperSearch> searches;
-  searches.reserve(windows_);
-  for (int window = 0; window < windows_; ++window) searches.push_back(start(0));
+  searches.reserve(count);
+  for (int window = 0; window < count; ++window) searches.push_back(start(window));
 
   while (true) {
     std::vector<Beams> active;
-    for (int window = 0; window < windows_; ++window) {
+    for (int window = 0; window < count; ++window) {
       if (!searches[window].done()) active.push_back({window, searches[window].beams()});
     }
     if (active.empty()) return;
@@ -216,8 +185,10 @@ void WhisperDecoder::search(const std::vector<int32_t>& prefix, std::span<Window
       WhisperSearch& current = searches[window];
       current.advance(logits.first(beams.size() * info_.tokens.count));
       logits = logits.subspan(beams.size() * info_.tokens.count);
-      if (!current.done() || judge(current.result(), attempts[window] == 0, texts[window])) continue;
-      if (options_.fallback && temperature_of(++attempts[window]) < 1.001F) current = start(attempts[window]);
+      if (!current.done()) continue;
+      judge_.consider(current.result(), windows_[window]);
+      if (!windows_[window].is_settled() && temperature_of(++attempts[window]) < 1.001F)
+        current = start(window);
     }
   }
 }

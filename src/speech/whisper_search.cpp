@@ -55,7 +55,7 @@ void WhisperSearch::advance_one(std::span<float> logits) {
       options_.temperature < least_temperature
           ? most_likely(logits)
           : sample(logits, options_.temperature, static_cast<double>(random_() >> 11) * 0x1p-53);
-  only.log_probability += logits[token] - log_sum_exp(logits);
+  only.log_probabilities.push_back(only.log_probability() + (logits[token] - log_sum_exp(logits)));
   only.tokens.push_back(token);
   if (has_ended(only)) std::swap(running_, finished_);
 }
@@ -70,7 +70,7 @@ void WhisperSearch::advance_beams(std::span<float> logits) {
     const std::span<float> row = logits.subspan(beam * count, count);
     const float score = running_[beam].score - log_sum_exp(row);
     apply_rules(info_->tokens, options_.timestamps, text_of(running_[beam]), row);
-    const float log_probability = running_[beam].log_probability - log_sum_exp(row);
+    const float log_probability = running_[beam].log_probability() - log_sum_exp(row);
     for (int32_t token = 0; token < count; ++token) {
       if (!(score + row[token] > to_beat)) continue;
       const Candidate next = {score + row[token], log_probability + row[token], beam, token};
@@ -84,7 +84,9 @@ void WhisperSearch::advance_beams(std::span<float> logits) {
 
   std::vector<Hypothesis> next;
   for (size_t rank = 0; rank < best.size() && next.size() < width; ++rank) {
-    Hypothesis longer = {running_[best[rank].beam].tokens, best[rank].score, best[rank].log_probability};
+    Hypothesis longer = running_[best[rank].beam];
+    longer.score = best[rank].score;
+    longer.log_probabilities.push_back(best[rank].log_probability);
     longer.tokens.push_back(best[rank].token);
     if (!has_ended(longer)) {
       next.push_back(std::move(longer));
@@ -102,9 +104,12 @@ void WhisperSearch::advance_beams(std::span<float> logits) {
 
 WhisperSearch::Result WhisperSearch::result() const {
   const TokenSpan text = text_of(finished_[0]);
-  return {{text.begin(), text.end() - (text.back() == info_->tokens.end ? 1 : 0)},
+  const bool reached_limit = text.back() != info_->tokens.end;
+  return {{text.begin(), text.end() - (reached_limit ? 0 : 1)},
+          finished_[0].log_probabilities,
           options_.temperature,
-          finished_[0].log_probability / static_cast<float>(text.size())};
+          finished_[0].log_probability() / static_cast<float>(text.size()),
+          reached_limit};
 }
 
 }  // namespace quern

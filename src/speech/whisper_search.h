@@ -21,9 +21,11 @@ struct SearchOptions {
 class WhisperSearch {
  public:
   struct Result {
-    std::vector<int32_t> tokens;  // without the prefix and the end token
+    std::vector<int32_t> tokens;           // without the prefix and the end token
+    std::vector<float> log_probabilities;  // of the text up to each token
     float temperature = 0;
     float average_log_probability = 0;
+    bool reached_limit = false;  // the decoder had no position left, so there may be more to say
   };
 
   WhisperSearch(const WhisperInfo& info, std::vector<int32_t> prefix, const SearchOptions& options);
@@ -38,8 +40,10 @@ class WhisperSearch {
  private:
   struct Hypothesis {
     std::vector<int32_t> tokens;
-    float score = 0;            // ranks beams: the log probability before the rules, as in transformers
-    float log_probability = 0;  // among the tokens that the rules allow
+    float score = 0;  // ranks beams: the log probability before the rules, as in transformers
+    std::vector<float> log_probabilities;  // as in Result, among the tokens that the rules allow
+
+    float log_probability() const { return log_probabilities.empty() ? 0 : log_probabilities.back(); }
   };
 
   TokenSpan text_of(const Hypothesis& hypothesis) const {

@@ -19,7 +19,7 @@ def whisper_tiny():
 
 @pytest.fixture(scope="session")
 def run_quern(build):
-    """Gives the output, or with `fails` the error."""
+    """Gives the output, or with `fails` the error. `warnings` has the latest run's."""
 
     def run(*arguments, piped=b"", fails=False):
         words = [build / "bin/quern", *map(str, arguments)]
@@ -27,6 +27,7 @@ def run_quern(build):
         done = subprocess.run(words, input=piped, capture_output=True, env=environment, timeout=600)
         diagnostics = done.stderr.decode(errors="replace")
         assert done.returncode == int(fails) and "Sanitizer" not in diagnostics, diagnostics
+        run.warnings = [line for line in diagnostics.splitlines() if line.startswith("warning: ")]
         return diagnostics if fails else done.stdout.decode()
 
     return run
@@ -95,7 +96,10 @@ def write_bin():
             keys = [positions, "d_model", f"{side}_attention_heads", f"{side}_layers"]
             parts.append(integers(*(config[key] for key in keys)))
         bands = config["num_mel_bins"]
-        parts.append(integers(bands, {"F16": 1, "Q8_0": 2007}[matrix_type], bands, 201))
+        # The thousands are the block formats' version, as in whisper.cpp's published files.
+        parts.append(
+            integers(bands, {"F16": 1, "Q8_0": 2007, "Q5_0": 1008, "Q5_1": 1009}[matrix_type], bands, 201)
+        )
         parts.append(np.zeros((bands, 201), np.float32).tobytes())
         ids = json.loads((vocabulary_folder / "vocab.json").read_text())
         tokens = sorted(ids.keys() - {"<|endoftext|>"}, key=ids.get)

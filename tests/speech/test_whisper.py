@@ -1,17 +1,19 @@
 """Whisper against transformers."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import zlib
 from difflib import SequenceMatcher
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from gguf import GGUFReader
-from recordings import spoken, wav_bytes
+from recordings import ffmpeg, spoken, wav_bytes
 from transformers import (
     WhisperConfig,
     WhisperFeatureExtractor,
@@ -31,6 +33,13 @@ visitors travel a long way to see the place.""".replace("\n", " ")
 
 def silence(seconds, noise=0.0):
     return np.random.default_rng(1).normal(0, noise, int(seconds * 16000)).astype(np.float32)
+
+
+def room(seconds, slope=1):
+    """Noise at -54 dBFS: brown, or with a slope of 0.5 pink."""
+    spectrum = np.fft.rfft(silence(seconds, 1))
+    noise = np.fft.irfft(spectrum / np.maximum(np.linspace(0, 8000, len(spectrum)), 20) ** slope)
+    return (noise / noise.std() * 0.002).astype(np.float32)
 
 
 def words(text):
@@ -148,7 +157,7 @@ def test_shifted_control_tokens(run_quern, segments_of, write_bin, whisper_tiny,
         run_quern("convert", model, "-o", tmp_path / "model.gguf", "--type", "q4_0")
         ids = json.loads(run_quern("tokenize", tmp_path / "model.gguf", "-f", tmp_path / "text"))
         assert ids == [50358, 50359, 50360, 50362, 50364, 51865]
-    options = ["--language", "Cantonese", "--no-timestamps"]
+    options = ["--language", "Cantonese", "--no-timestamps", "--no-fallback"]
     assert [one["language"] for one in segments_of(tmp_path / "model.gguf", spoken(SHORT), *options)] == [
         "yue"
     ]
@@ -179,12 +188,34 @@ def test_english_only(run_quern, segments_of, write_bin, gpt2, tmp_path):
     assert "only English" in run_quern("transcribe", file, wav, "--language", "de", fails=True)
 
 
+def save_scripted(folder, whisper_tiny, logits_at):
+    """Whatever it hears, `logits_at(position)` gives its tokens' logits. The others' are -30."""
+    model = save_random(folder, **SHAPES["untied"], max_target_positions=48)
+    for values in model.parameters():
+        values.data.zero_()
+    # Each position has a channel of its own, and the last channel is always 1.
+    decoder, output = model.model.decoder, model.proj_out.weight.data
+    decoder.embed_positions.weight.data = 99 * torch.eye(48, 64)
+    decoder.layer_norm.weight.data[:48] = 63**0.5 / 64
+    decoder.layer_norm.bias.data[:48], decoder.layer_norm.bias.data[63] = 1 / 64, 1
+    output[:, 63] = -30
+    for position in range(48):
+        for token, logit in logits_at(position).items():
+            output[token, position] = 30 + logit
+    model.save_pretrained(folder)
+    shutil.copy(whisper_tiny / "vocab.json", folder)
+    return folder
+
+
+THE, END = 264, 50257
+ONE_WINDOW = ["--no-timestamps", "-l", "en"]
+
+
 def test_fallback_breaks_a_loop(segments_of, whisper_tiny, tmp_path):
-    save_random(tmp_path, **SHAPES["turbo"], max_target_positions=48)
-    shutil.copy(whisper_tiny / "vocab.json", tmp_path)
+    save_scripted(tmp_path, whisper_tiny, lambda at: {THE: 0.5, 1000 + at: 0} if at < 47 else {END: 0})
 
     def attempt(*options):
-        (segment,) = segments_of(tmp_path, spoken(SHORT), "--no-timestamps", "-l", "en", *options)
+        (segment,) = segments_of(tmp_path, spoken(SHORT), *ONE_WINDOW, *options)
         text = segment["text"].encode()
         return len(text) / len(zlib.compress(text)) > 2.4, segment["temperature"], text
 
@@ -192,6 +223,30 @@ def test_fallback_breaks_a_loop(segments_of, whisper_tiny, tmp_path):
     loops, temperature, text = attempt()
     assert not loops and temperature > 0
     assert attempt("-t", 1)[2] == text != attempt("--seed", 5)[2]
+
+
+def test_an_unlikely_attempt_does_not_replace_a_likely_one(run_quern, segments_of, whisper_tiny, tmp_path):
+    def logits_at(at):
+        return {THE: 3.2, **dict.fromkeys(range(1000, 1030), 0)} if at < 40 else {END: 0}
+
+    (segment,) = segments_of(save_scripted(tmp_path, whisper_tiny, logits_at), spoken(SHORT), *ONE_WINDOW)
+    assert segment["tokens"] == [THE] * 37 and segment["temperature"] == 0
+    assert ["repeats itself" in warning for warning in run_quern.warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    "choices, end, kept, warning",
+    [(4, 30, 1, "only unlikely text"), (40, 30, 0, "is left out"), (1, None, 1, "its end is missing")],
+)
+def test_doubtful_text_is_reported(
+    run_quern, segments_of, whisper_tiny, tmp_path, choices, end, kept, warning
+):
+    def logits_at(at):
+        return {END: 0} if at == end else dict.fromkeys(range(1000 + 40 * at, 1000 + 40 * at + choices), 0)
+
+    model = save_scripted(tmp_path, whisper_tiny, logits_at)
+    assert len(segments_of(model, spoken(SHORT), *ONE_WINDOW)) == kept
+    assert [warning in one and "from 0.0 to" in one for one in run_quern.warnings] == [True]
 
 
 CASES = {
@@ -218,6 +273,18 @@ def test_same_tokens_as_transformers(segments_of, whisper_tiny, reference, case)
     assert np.allclose([(one["start"], one["end"]) for one in ours], times, atol=0.001)
 
 
+@pytest.mark.skipif("QUERN_TEST_JFK" not in os.environ, reason="set QUERN_TEST_JFK to whisper.cpp's jfk.wav")
+def test_a_real_voice(run_quern, segments_of, whisper_tiny, reference, tiny_bin):
+    path = Path(os.environ["QUERN_TEST_JFK"])
+    samples = np.frombuffer(ffmpeg(path.read_bytes(), "-f f32le"), np.float32)
+    theirs = [token for _, _, tokens in reference_segments(reference, samples) for token in tokens]
+    ours = json.loads(run_quern("transcribe", whisper_tiny, path, "--format", "json"))["segments"]
+    assert tokens_of(ours) == theirs
+    expected = words(reference[1].decode(theirs))
+    assert "ask not what your country can do for you" in " ".join(expected)
+    assert words(segments_of(tiny_bin, np.tile(samples, 4), "--batch", 2)) == expected * 4
+
+
 @pytest.fixture(scope="module")
 def tiny_bin(write_bin, whisper_tiny, tmp_path_factory):
     return write_bin(whisper_tiny, whisper_tiny, tmp_path_factory.mktemp("bin") / "no ending", "Q8_0")
@@ -242,6 +309,12 @@ def test_converted_files_hold_all_that_is_needed(
         assert words(segments_of(model, spoken(SHORT))) == words(SHORT)
 
 
+@pytest.mark.parametrize("kind", ["Q5_0", "Q5_1"])
+def test_q5_files_of_version_1_are_read(segments_of, write_bin, whisper_tiny, kind, tmp_path):
+    file = write_bin(whisper_tiny, whisper_tiny, tmp_path / "model.bin", kind)
+    assert words(segments_of(file, spoken(SHORT))) == words(SHORT)
+
+
 def test_damaged_bin(run_quern, tiny_bin, tmp_path):
     whole = tiny_bin.read_bytes()
     first = whole.index(b"decoder.positional_embedding") - 20
@@ -257,7 +330,7 @@ def test_damaged_bin(run_quern, tiny_bin, tmp_path):
         (whole[: first + 48 + 448 * 384 * 4], "enc.conv1.weight is missing"),
         (patched(20, 2**31), "2,147,483,648 layers"),
         (patched(16, 5), "5 heads"),
-        (patched(44, 1007), "version 1"),
+        (patched(44, 1007), "version 1 of the Q8_0 format"),
         (patched(52, 7), "GGML format"),
         (patched(first + 8, 10), "Q2_K"),
         (patched(first + 12, 2**31 - 1), "cut short"),
@@ -284,6 +357,59 @@ def test_speech_after_silence(segments_of, tiny_bin, noise, pause, batch):
     assert words(segments) == words(SHORT)
     assert segments[0]["start"] == pytest.approx(pause, abs=0.5)
     assert segments[-1]["end"] == pytest.approx(len(samples) / 16000, abs=1)
+
+
+MODES = {"plain": [], "batch": ["--batch", 4], "no timestamps": ["--no-timestamps"]}
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_noise_of_a_room_has_no_text(run_quern, segments_of, tiny_bin, mode):
+    for noise in room(29), room(7, 0.5), room(200):
+        assert segments_of(tiny_bin, noise, *MODES[mode]) == [] and not run_quern.warnings
+    samples, speech = room(120), spoken(SHORT)
+    samples[70 * 16000 :][: len(speech)] += speech
+    segments = segments_of(tiny_bin, samples, *MODES[mode])
+    assert words(segments) == words(SHORT) and {one["language"] for one in segments} == {"en"}
+    assert segments[0]["start"] == pytest.approx(70, abs=0.5)
+
+
+def test_speech_as_quiet_as_the_noise_is_heard(segments_of, tiny_bin):
+    samples, speech = silence(12, 0.01), spoken(SHORT)
+    samples[8 * 16000 :][: len(speech)] += speech / speech.std() * 0.01
+    assert "window" in words(segments_of(tiny_bin, samples, "-l", "en"))
+
+
+@pytest.mark.parametrize("mode", ["plain", "batch"])
+def test_changing_noise_does_not_fix_the_language(segments_of, tiny_bin, mode):
+    noise = room(29) * np.repeat(np.resize([1, 3], 29), 16000)
+    samples = np.concatenate([noise, silence(3), spoken(GERMAN, "de")])
+    assert segments_of(tiny_bin, samples, *MODES[mode])[-1]["language"] == "de"
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_speech_that_really_repeats_is_kept(run_quern, segments_of, tiny_bin, mode):
+    verse = spoken(f"For most of its history it lived on grain. {SHORT}")
+    segments = segments_of(tiny_bin, np.tile(np.concatenate([verse, silence(0.6)]), 4), *MODES[mode])
+    # The model mishears "on grain".
+    assert re.fullmatch(
+        f"(for most of its history it lived .{{4,9}} {' '.join(words(SHORT))} ?){{4}}",
+        " ".join(words(segments)),
+    )
+    assert {one["temperature"] for one in segments} == {0} and not run_quern.warnings
+
+
+@pytest.mark.parametrize("options", [[], ["--no-timestamps"], ["--no-timestamps", "--no-fallback"]])
+def test_the_token_limit_loses_no_words(run_quern, segments_of, whisper_tiny, tmp_path, options):
+    model = WhisperForConditionalGeneration.from_pretrained(whisper_tiny)
+    model.config.max_target_positions = 32
+    model.model.decoder.embed_positions.weight.data = model.model.decoder.embed_positions.weight.data[:32]
+    model.save_pretrained(tmp_path)
+    shutil.copy(whisper_tiny / "vocab.json", tmp_path)
+    text = STORY[: STORY.index(" Some families")]
+    segments = segments_of(f"{tmp_path}:q8_0", spoken(text), *options)
+    landmarks = "village rivers most history farmer yard horses dark everything arrived"
+    assert re.findall(landmarks.replace(" ", "|"), " ".join(words(segments))) == landmarks.split()
+    assert not run_quern.warnings
 
 
 def test_batches_lose_no_words(segments_of, tiny_bin):

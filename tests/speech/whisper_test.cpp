@@ -4,6 +4,7 @@
 
 #include "speech/whisper_logits.h"
 #include "speech/whisper_pages.h"
+#include "speech/whisper_prompt.h"
 #include "speech/whisper_recording.h"
 #include "support/helpers.h"
 
@@ -105,6 +106,19 @@ TEST(WhisperLogits, SamplesInProportion) {
   std::map<int32_t, int> counts;
   for (int draw = 0; draw < 100; ++draw) ++counts[sample(logits, 0.5F, (draw + 0.5) / 100)];
   EXPECT_EQ(counts, (std::map<int32_t, int>{{3, 10}, {600, 80}, {999, 10}}));
+}
+
+TEST(WhisperPrompt, TheCallersTextOutlastsTheTranscript) {
+  WhisperPrompt prompt(Tokens{1, 2}, 5);
+  prompt.add_transcript(Tokens{3, 4});
+  prompt.add_transcript(Tokens{5, 6, 7});
+  EXPECT_EQ(prompt.tokens(), (Tokens{1, 2, 5, 6, 7}));
+  prompt.forget_transcript();
+  EXPECT_EQ(prompt.tokens(), (Tokens{1, 2}));
+
+  WhisperPrompt full(Tokens{1, 2, 3}, 2);
+  full.add_transcript(Tokens{4});
+  EXPECT_EQ(full.tokens(), (Tokens{2, 3}));
 }
 
 // A constant offset, with a tone in the second half of every second.
