@@ -49,7 +49,8 @@ endif()
 
 # ThreadSanitizer gets only the tests that share things between threads, and only one CPU variant.
 if(QUERN_SANITIZE STREQUAL "thread")
-  add_executable(threads_test tests/api/graph_threads_test.cpp tests/backends/cpu_executor_test.cpp
+  add_executable(threads_test tests/api/graph_threads_test.cpp tests/api/speech_threads_test.cpp
+                              tests/backends/cpu_executor_test.cpp
                               src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
   target_link_libraries(threads_test PRIVATE quern::quern quern_formats quern_kit GTest::gmock GTest::gtest_main)
   target_include_directories(threads_test PRIVATE tests)

@@ -18,7 +18,9 @@ typedef struct quern_speech_model_info {
   const char* device;
   const char* device_description;
   const char* device_variant;
-  int64_t sample_rate; /* audio at any other is resampled */
+  int64_t sample_rate;          /* audio at any other is resampled */
+  const char* const* languages; /* codes such as "en"; none if the model has no notion of them */
+  size_t language_count;
 } quern_speech_model_info;
 
 QUERN_API quern_status quern_speech_model_load(const quern_runtime* runtime, const quern_source* source,
@@ -43,10 +45,10 @@ typedef struct quern_segment {
 } quern_segment;
 
 enum {
-  QUERN_TRANSLATE = 1,     /* write English, whatever is spoken */
-  QUERN_NO_TIMESTAMPS = 2, /* one segment for each window of audio */
-  QUERN_NO_FALLBACK = 4,   /* never retry a window at a higher temperature */
-  QUERN_PREVIOUS_TEXT = 8  /* prompt each window with the text before it */
+  QUERN_SPEECH_TRANSLATE = 1,     /* write English, whatever is spoken */
+  QUERN_SPEECH_NO_TIMESTAMPS = 2, /* one segment for each window of audio */
+  QUERN_SPEECH_NO_FALLBACK = 4,   /* never retry a window at a higher temperature */
+  QUERN_SPEECH_PREVIOUS_TEXT = 8  /* prompt each window with the text before it */
 };
 
 /* An option that the model cannot honour gives QUERN_UNSUPPORTED. */
@@ -67,14 +69,26 @@ typedef struct quern_transcribe_options {
   int (*on_segment)(void* user, const quern_segment* segment);
 } quern_transcribe_options;
 
-/* `path` is a file, a named pipe, or "-" for standard input; its format is known by its content. Memory does
- * not grow with its length, so damage late in it fails the call after the earlier segments. */
-QUERN_API quern_status quern_transcribe_file(const quern_speech_model* model, const char* path,
-                                             const quern_transcribe_options* options, quern_error** error);
-/* Mono samples from -1 to 1, at 1,000 to 1,536,000 Hz. */
-QUERN_API quern_status quern_transcribe_samples(const quern_speech_model* model, const float* samples,
-                                                size_t count, int32_t sample_rate,
-                                                const quern_transcribe_options* options, quern_error** error);
+/* Set one of `path`, `bytes`, `read` and `samples`. The first three give a recording in any format that quern
+ * reads, which is known by its content. */
+typedef struct quern_audio {
+  size_t size;
+  const char* name; /* what messages call it; by default its path */
+  const char* path; /* of a file or a named pipe */
+  const void* bytes;
+  size_t length;
+  void* user;
+  /* Called on the caller's thread. Waits for some bytes, and returns their number: 0 at the end, or -1 to
+   * fail the call with QUERN_IO_ERROR. */
+  int64_t (*read)(void* user, void* bytes, size_t capacity);
+  const float* samples; /* mono, from -1 to 1 */
+  size_t sample_count;
+  int64_t sample_rate; /* of `samples`: 1,000 to 1,536,000 Hz */
+} quern_audio;
+
+/* Memory does not grow with the recording, so damage late in it fails the call after the earlier segments. */
+QUERN_API quern_status quern_transcribe(const quern_speech_model* model, const quern_audio* audio,
+                                        const quern_transcribe_options* options, quern_error** error);
 
 #ifdef __cplusplus
 }

@@ -15,13 +15,16 @@ using namespace quern::api;
 struct quern_speech_model {
   std::string architecture;
   std::unique_ptr<const Recogniser> recogniser;
+  std::vector<std::string> languages;
+  std::vector<const char*> language_pointers;
 };
 
 namespace {
 
 // No struct ends in padding.
-static_assert(offsetof(quern_speech_model_info, sample_rate) + sizeof(int64_t) ==
+static_assert(offsetof(quern_speech_model_info, language_count) + sizeof(size_t) ==
               sizeof(quern_speech_model_info));
+static_assert(offsetof(quern_audio, sample_rate) + sizeof(int64_t) == sizeof(quern_audio));
 static_assert(offsetof(quern_segment, no_speech_probability) + sizeof(double) == sizeof(quern_segment));
 static_assert(offsetof(quern_transcribe_options, on_segment) + sizeof(void*) ==
               sizeof(quern_transcribe_options));
@@ -35,23 +38,51 @@ T in_range(T value, T most, const char* name) {
 }
 
 TranscribeOptions options_from(const quern_transcribe_options& given) {
-  check_flags(given.flags, QUERN_TRANSLATE | QUERN_NO_TIMESTAMPS | QUERN_NO_FALLBACK | QUERN_PREVIOUS_TEXT);
+  check_flags(given.flags, QUERN_SPEECH_TRANSLATE | QUERN_SPEECH_NO_TIMESTAMPS | QUERN_SPEECH_NO_FALLBACK |
+                               QUERN_SPEECH_PREVIOUS_TEXT);
   return {.language = given.language == nullptr ? "" : given.language,
-          .translate = (given.flags & QUERN_TRANSLATE) != 0,
-          .timestamps = (given.flags & QUERN_NO_TIMESTAMPS) == 0,
+          .translate = (given.flags & QUERN_SPEECH_TRANSLATE) != 0,
+          .timestamps = (given.flags & QUERN_SPEECH_NO_TIMESTAMPS) == 0,
           .beam = std::max(in_range(given.beam, 16, "beam"), 1),
           .batch = std::max(in_range(given.batch, 64, "batch"), 1),
           .temperature = static_cast<float>(in_range(given.temperature, 1.0, "temperature")),
-          .fallback = (given.flags & QUERN_NO_FALLBACK) == 0,
-          .use_previous_text = (given.flags & QUERN_PREVIOUS_TEXT) != 0,
+          .fallback = (given.flags & QUERN_SPEECH_NO_FALLBACK) == 0,
+          .use_previous_text = (given.flags & QUERN_SPEECH_PREVIOUS_TEXT) != 0,
           .prompt = given.prompt == nullptr ? "" : given.prompt,
           .seed = given.seed,
           .threads = resolve_thread_count(given.threads)};
 }
 
-// `open` takes the model's sample rate and the reporter.
-template <class Open>
-void transcribe(const quern_speech_model* model, const quern_transcribe_options* options, Open open) {
+std::unique_ptr<AudioStream> stream_of(const quern_audio& given, int rate, const Reporter& reporter) {
+  if ((given.path != nullptr) + (given.bytes != nullptr) + (given.read != nullptr) +
+          (given.samples != nullptr) !=
+      1) {
+    fail(Code::invalid_argument,
+         "the audio needs one of `path`, `bytes`, `read` and `samples`: set just one");
+  }
+  const std::string name = given.name != nullptr   ? given.name
+                           : given.path != nullptr ? given.path
+                                                   : "the audio";
+  if (given.samples != nullptr)
+    return open_audio({given.samples, given.sample_count}, given.sample_rate, rate, name);
+  InputSource source{.name = name};
+  if (given.path != nullptr) source.path = given.path;
+  if (given.bytes != nullptr) source.bytes = {static_cast<const char*>(given.bytes), given.length};
+  if (given.read != nullptr) {
+    source.read = [given, name](std::span<char> bytes) {
+      const int64_t count = given.read(given.user, bytes.data(), bytes.size());
+      if (count < 0 || count > std::ssize(bytes)) {
+        fail(Code::io, "cannot read {}: `read` returned {} when asked for up to {} bytes", name, count,
+             bytes.size());
+      }
+      return static_cast<size_t>(count);
+    };
+  }
+  return open_audio(std::move(source), rate, reporter);
+}
+
+void transcribe(const quern_speech_model* model, const quern_audio* audio,
+                const quern_transcribe_options* options) {
   const Recogniser& recogniser = *required(model, "model")->recogniser;
   const auto given = read_struct(options, "options");
   required(given.on_segment, "options.on_segment");
@@ -70,7 +101,9 @@ void transcribe(const quern_speech_model* model, const quern_transcribe_options*
                                .no_speech_probability = segment.no_speech_probability};
     if (given.on_segment(given.user, &theirs) == 0) fail(Code::cancelled, "transcribing: cancelled");
   };
-  recogniser.transcribe(*open(recogniser.sample_rate(), reporter), ours, pass_on, reporter);
+  const auto stream =
+      stream_of(read_struct(required(audio, "audio"), "audio"), recogniser.sample_rate(), reporter);
+  recogniser.transcribe(*stream, ours, pass_on, reporter);
 }
 
 }  // namespace
@@ -91,6 +124,8 @@ quern_status quern_speech_model_load(const quern_runtime* runtime, const quern_s
     LoadRecogniser* load = loaded.architecture == "whisper" ? load_whisper : load_parakeet;
     loaded.recogniser = load(std::move(target), tensors, vocabulary_of(*source, reporter),
                              resolve_thread_count(given.threads), reporter);
+    loaded.languages = loaded.recogniser->languages();
+    for (const std::string& code : loaded.languages) loaded.language_pointers.push_back(code.c_str());
     result = new quern_speech_model(std::move(loaded));
   });
 }
@@ -107,26 +142,14 @@ quern_status quern_speech_model_get_info(const quern_speech_model* model, quern_
                   .device = device.name.c_str(),
                   .device_description = device.description.c_str(),
                   .device_variant = device.variant.c_str(),
-                  .sample_rate = loaded.recogniser->sample_rate()},
+                  .sample_rate = loaded.recogniser->sample_rate(),
+                  .languages = loaded.language_pointers.data(),
+                  .language_count = loaded.languages.size()},
                  "info");
   });
 }
 
-quern_status quern_transcribe_file(const quern_speech_model* model, const char* path,
-                                   const quern_transcribe_options* options, quern_error** error) {
-  return guarded(error, [&] {
-    transcribe(model, options, [&](int rate, const Reporter& reporter) {
-      return open_audio(required(path, "path"), rate, reporter);
-    });
-  });
-}
-
-quern_status quern_transcribe_samples(const quern_speech_model* model, const float* samples, size_t count,
-                                      int32_t sample_rate, const quern_transcribe_options* options,
-                                      quern_error** error) {
-  return guarded(error, [&] {
-    transcribe(model, options, [&](int rate, const Reporter&) {
-      return open_audio(required_array(samples, count, "samples"), sample_rate, rate);
-    });
-  });
+quern_status quern_transcribe(const quern_speech_model* model, const quern_audio* audio,
+                              const quern_transcribe_options* options, quern_error** error) {
+  return guarded(error, [&] { transcribe(model, audio, options); });
 }

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "audio/decoder.h"
+#include "audio/ogg_pages.h"
+#include "audio/trailer.h"
 #include "base/numbers.h"
 
 namespace quern::audio {
@@ -26,6 +28,11 @@ void require_bytes(InputBytes& input, uint64_t offset, uint64_t size) {
   if (is_placeholder(size) || offset + size <= static_cast<uint64_t>(input.size())) return;
   fail_cut_short(input,
                  fmt::format("it has {} of {} bytes", with_commas(input.size()), with_commas(offset + size)));
+}
+
+void require_end(InputBytes& input, uint64_t offset, uint64_t size) {
+  require_bytes(input, offset, size);
+  if (size != 0 && !is_placeholder(size)) check_trailer(input, static_cast<int64_t>(offset + size));
 }
 
 // 0 for an encoding with blocks or state.
@@ -79,10 +86,22 @@ std::optional<RawSamples> examine_wav(InputBytes& input, int64_t start, std::str
       // A recorder that was stopped rudely leaves the sizes that it began with.
       const bool unfinished =
           size == 0 && (std::cmp_less_equal(whole_size, offset - start) || is_placeholder(whole_size));
-      if (raw.encoding == 0 || input.known_size()) require_bytes(input, offset, size);
-      if (raw.encoding == 0) return std::nullopt;
+      if (raw.encoding == 0) {
+        require_end(input, offset, size);
+        return std::nullopt;
+      }
+      if (input.known_size()) require_bytes(input, offset, size);
       raw.offset = offset;
-      if (!unfinished && !is_placeholder(size)) raw.bytes = static_cast<int64_t>(size);
+      if (unfinished || is_placeholder(size)) return raw;
+      raw.bytes = static_cast<int64_t>(size);
+      // Others update the sizes now and then, and a size starts again at 4 GiB.
+      if (input.known_size() && has_unexplained_trailer(input, offset + *raw.bytes)) {
+        input.warn(
+            fmt::format("goes on after byte {}, where its header says that it ends; the rest is read as "
+                        "sound too",
+                        with_commas(offset + *raw.bytes)));
+        raw.bytes.reset();
+      }
       return raw;
     }
     offset += static_cast<int64_t>(size);
@@ -92,27 +111,27 @@ std::optional<RawSamples> examine_wav(InputBytes& input, int64_t start, std::str
   refuse(Code::bad_file, input, fmt::format("has no samples in its first {} chunks", most_chunks), "try");
 }
 
-void examine_ogg(InputBytes& input, std::string_view head) {
-  constexpr int64_t longest_page = 27 + 255 + 255 * 255;
-  const std::string tail = input.read(std::max<int64_t>(input.size() - longest_page, 0), longest_page);
-  const size_t found = tail.rfind(std::string_view("OggS\0", 5));
-  if (found == std::string::npos) fail_cut_short(input, "it does not end with a page");
-  const std::string_view page = std::string_view(tail).substr(found);
-  const size_t segments = little_endian(page, 26, 1);
-  size_t size = 27 + segments;
-  for (size_t segment = 0; segment < segments; ++segment) size += little_endian(page, 27 + segment, 1);
-  if (size > page.size()) fail_cut_short(input, "it ends inside a page");
-  if (little_endian(page, 14, 4) != little_endian(head, 14, 4)) {
-    refuse(Code::unsupported, input, "holds several Ogg streams, and quern reads only one",
-           "convert it with");
+// libsndfile stops after the first file's last frame.
+void examine_flac(InputBytes& input, int64_t start) {
+  constexpr int64_t step = 1 << 20;
+  const int64_t end = input.size();
+  for (int64_t offset = start + 1; offset < end; offset += step) {
+    const std::string piece = input.read(offset, std::min(step + 16, end - offset));
+    for (size_t found = piece.find("fLaC"); found != std::string::npos;
+         found = piece.find("fLaC", found + 1)) {
+      // The first block is always a STREAMINFO of 34 bytes.
+      if ((big_endian(piece, found + 4, 4) & 0x7FFFFFFF) == 34) fail_joined(input);
+    }
   }
 }
 
 void examine_caf(InputBytes& input, int64_t start) {
   int64_t offset = start + 8;
   for (int chunks = 0; chunks < most_chunks && offset < input.size(); ++chunks) {
-    const uint64_t size = big_endian(input.read(offset, 12), 4, 8);
-    if (is_placeholder(size)) return;
+    const std::string chunk = input.read(offset, 12);
+    const uint64_t size = big_endian(chunk, 4, 8);
+    if (size == UINT64_MAX) return;  // samples up to the end
+    if (chunk.starts_with("caff") || is_placeholder(size)) return check_trailer(input, offset);
     require_bytes(input, offset + 12, size);
     offset += 12 + static_cast<int64_t>(size);
   }
@@ -129,8 +148,8 @@ void examine_sphere(InputBytes& input, int64_t start, std::string_view head) {
   if (head.find("embedded-") != std::string_view::npos) {
     refuse(Code::unsupported, input, "is compressed SPHERE, which quern cannot read", "convert it with");
   }
-  require_bytes(input, start + head.size(),
-                field("sample_count -i ") * field("channel_count -i ") * field("sample_n_bytes -i "));
+  require_end(input, start + std::max<uint64_t>(head.size(), field("NIST_1A\n   ")),
+              field("sample_count -i ") * field("channel_count -i ") * field("sample_n_bytes -i "));
 }
 
 }  // namespace
@@ -139,13 +158,17 @@ std::optional<RawSamples> examine_container(InputBytes& input, int64_t start) {
   const std::string head = input.read(start, 1024);
   const std::string_view magic = std::string_view(head).substr(0, 4);
   if (magic == "RIFF" || magic == "RF64") return examine_wav(input, start, head);
-  if (magic == "OggS") examine_ogg(input, head);
+  if (magic == "OggS") examine_ogg(input, start);
+  if (magic == "fLaC") examine_flac(input, start);
   if (magic == "caff") examine_caf(input, start);
   if (magic == "NIST") examine_sphere(input, start, head);
-  if (magic == "riff") require_bytes(input, start, little_endian(head, 16, 8));
-  if (magic == ".snd") require_bytes(input, start + big_endian(head, 4, 4), big_endian(head, 8, 4));
+  if (magic == "riff") require_end(input, start, little_endian(head, 16, 8));
+  if (magic == ".snd") require_end(input, start + big_endian(head, 4, 4), big_endian(head, 8, 4));
   // Some writers count the first eight bytes too, and some leave out the last padding.
-  if (magic == "FORM" || magic == "RIFX") require_bytes(input, start, big_endian(head, 4, 4));
+  if (const uint64_t size = big_endian(head, 4, 4); magic == "FORM" || magic == "RIFX") {
+    require_bytes(input, start, size);
+    if (size != 0 && !is_placeholder(size)) check_trailer(input, start + 8 + static_cast<int64_t>(size));
+  }
   return std::nullopt;
 }
 

@@ -37,8 +37,16 @@ uint64_t big_endian(std::string_view bytes, size_t offset, size_t size) {
 }
 
 void refuse(Code code, const InputBytes& input, std::string_view problem, std::string_view advice) {
+  const std::optional<std::string>& path = input.path();
   fail(code, "{} {}; {}: ffmpeg -i {} -vn -ac 1 -ar 16000 converted.wav", input.name(), problem, advice,
-       input.name() == "standard input" ? "FILE" : quoted(input.name()));
+       path ? quoted(*path) : "FILE");
+}
+
+void fail_joined(const InputBytes& input) {
+  fail(Code::unsupported,
+       "{} is several files joined, and only the first could be read: give them one at a time, or join them "
+       "with ffmpeg's concat filter",
+       input.name());
 }
 
 void fail_cut_short(const InputBytes& input, std::string_view evidence) {

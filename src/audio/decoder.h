@@ -22,6 +22,7 @@ uint64_t big_endian(std::string_view bytes, size_t offset, size_t size);
 // "NAME `problem`; `advice`: ffmpeg -i NAME ..."
 [[noreturn]] void refuse(Code code, const InputBytes& input, std::string_view problem,
                          std::string_view advice);
+[[noreturn]] void fail_joined(const InputBytes& input);
 [[noreturn]] void fail_cut_short(const InputBytes& input, std::string_view evidence);
 
 // Each takes the offset of its format's first byte, which tags may come before.

@@ -126,6 +126,11 @@ int64_t skip_id3_tags(InputBytes& input) {
 
 }  // namespace
 
+bool starts_recording(std::string_view bytes) {
+  return std::ranges::any_of(
+      signatures, [&](const Signature& s) { return s.verdict == readable && matches(bytes, s.pattern); });
+}
+
 Identity identify(InputBytes& input) {
   const int64_t start = skip_id3_tags(input);
   const std::string head = input.read(start, InputBytes::held_bytes / 2);

@@ -12,6 +12,9 @@ struct Identity {
   int64_t start = 0;     // after any ID3 tags
 };
 
+// Whether these bytes have the signature of a format that libsndfile reads.
+bool starts_recording(std::string_view bytes);
+
 // Fails, saying what the input is instead, unless quern reads it. An endless pipe is refused at once too.
 Identity identify(InputBytes& input);
 

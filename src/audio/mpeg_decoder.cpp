@@ -3,8 +3,11 @@
 #include <mpg123.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "audio/decoder.h"
+#include "audio/mixer.h"
+#include "base/numbers.h"
 
 namespace quern::audio {
 namespace {
@@ -14,11 +17,11 @@ class MpegDecoder final : public Decoder {
   MpegDecoder(std::unique_ptr<InputBytes> input, int64_t start) : input_(std::move(input)), offset_(start) {
     if (!handle_) throw std::bad_alloc();
     input_->only_forwards();
-    check(
-        mpg123_param(handle_.get(), MPG123_ADD_FLAGS, MPG123_QUIET | MPG123_MONO_MIX | MPG123_SKIP_ID3V2, 0));
+    check(mpg123_param(handle_.get(), MPG123_ADD_FLAGS,
+                       MPG123_QUIET | MPG123_FORCE_STEREO | MPG123_SKIP_ID3V2, 0));
     check(mpg123_param(handle_.get(), MPG123_RESYNC_LIMIT, -1, 0));  // tags of any size may follow the frames
     check(mpg123_format_none(handle_.get()));
-    check(mpg123_format2(handle_.get(), 0, MPG123_MONO, MPG123_ENC_FLOAT_32));
+    check(mpg123_format2(handle_.get(), 0, MPG123_STEREO, MPG123_ENC_FLOAT_32));
     check(mpg123_open_feed(handle_.get()));
     if (!decode_frame()) fail_cut_short(*input_, "it ends before its first sample");
 
@@ -70,11 +73,29 @@ class MpegDecoder final : public Decoder {
         take_rate();
       } else if (status != MPG123_NEED_MORE) {
         check(status);
-        frame_ = {reinterpret_cast<const float*>(bytes), size / sizeof(float)};
+        note_skipped_bytes();
+        mixed_.resize(size / sizeof(float) / 2);
+        mixer_.mix({reinterpret_cast<const float*>(bytes), 2 * mixed_.size()}, mixed_, *input_);
+        frame_ = mixed_;
       }
     }
     decoded_ += std::ssize(frame_);
     return true;
+  }
+
+  void note_skipped_bytes() {
+    constexpr int64_t harmless = 1024;  // a few frames, or the tags between joined files
+    mpg123_frameinfo frame = {};
+    check(mpg123_info(handle_.get(), &frame));
+    const int64_t position = mpg123_framepos(handle_.get());
+    const int64_t before = skipped_;
+    if (frame_end_ > 0) skipped_ += std::max<int64_t>(position - frame_end_, 0);
+    frame_end_ = position + frame.framesize;
+    if (before > harmless || skipped_ <= harmless) return;
+    input_->warn(
+        fmt::format("has {} bytes that are not sound by {:.2f} seconds: if it is damaged, words are "
+                    "missing and later times are early",
+                    with_commas(skipped_), seconds(decoded_)));
   }
 
   bool feed() {
@@ -100,7 +121,11 @@ class MpegDecoder final : public Decoder {
   int64_t offset_;
   std::unique_ptr<mpg123_handle, void (*)(mpg123_handle*)> handle_{mpg123_new(nullptr, nullptr),
                                                                    mpg123_delete};
-  std::span<const float> frame_;  // what is left of it, in the handle's memory
+  Mixer mixer_;
+  std::vector<float> mixed_;
+  std::span<const float> frame_;  // what is left of `mixed_`
+  int64_t frame_end_ = 0;         // in bytes
+  int64_t skipped_ = 0;
   long rate_ = 0;
   std::optional<int64_t> length_;
   int64_t promised_ = 0;

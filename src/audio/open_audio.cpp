@@ -15,8 +15,17 @@ namespace {
 
 constexpr int lowest_rate = 1000;
 constexpr int highest_rate = 1536000;
-// Float files may hold samples on an integer's scale. Far beyond that, a spectrum's power would overflow.
+// A float recorder may peak well over 1. Far beyond that, a spectrum's power would overflow.
 constexpr float loudest_sample = 0x1p32F;
+// Of a block's mean. Speech on the scale of 16-bit integers is in the hundreds, and models hear nothing in
+// it.
+constexpr float loudest_level = 16;
+
+void check_rate(int64_t rate, std::string_view name, Code code) {
+  if (rate >= lowest_rate && rate <= highest_rate) return;
+  fail(code, "{} has a sample rate of {} Hz: resample it to between {} and {}", name, rate,
+       with_commas(lowest_rate), with_commas(highest_rate));
+}
 
 class SamplesInMemory final : public audio::Decoder {
  public:
@@ -46,10 +55,7 @@ class ConvertedStream final : public AudioStream {
   ConvertedStream(std::unique_ptr<audio::Decoder> decoder, int rate, std::string name, Code code)
       : decoder_(std::move(decoder)), rate_(rate), name_(std::move(name)), code_(code) {
     const int theirs = decoder_->sample_rate();
-    if (theirs < lowest_rate || theirs > highest_rate) {
-      fail(code_, "{} has a sample rate of {} Hz: resample it to between {} and {}", name_, theirs,
-           with_commas(lowest_rate), with_commas(highest_rate));
-    }
+    check_rate(theirs, name_, code_);
     if (theirs != rate) {
       soxr_error_t error = nullptr;
       resampler_.reset(soxr_create(theirs, rate, 1, &error, nullptr, nullptr, nullptr));
@@ -91,6 +97,15 @@ class ConvertedStream final : public AudioStream {
       fail(code_, "{} has the sample {} at {:.3f} seconds: samples should lie from -1 to 1", name_, *odd,
            static_cast<double>(decoded_ + (odd - waiting_.begin())) / decoder_->sample_rate());
     }
+    float total = 0;
+    for (const float sample : waiting_) total += std::abs(sample);
+    if (total > loudest_level * static_cast<float>(waiting_.size())) {
+      fail(code_,
+           "{} has samples of about {:.0f} at {:.1f} seconds, and they should lie from -1 to 1: if they were "
+           "16-bit integers, divide them by 32768",
+           name_, total / static_cast<float>(waiting_.size()),
+           static_cast<double>(decoded_) / decoder_->sample_rate());
+    }
     decoded_ += std::ssize(waiting_);
   }
 
@@ -121,8 +136,8 @@ class ConvertedStream final : public AudioStream {
 
 }  // namespace
 
-std::unique_ptr<AudioStream> open_audio(const std::string& path, int sample_rate, const Reporter& reporter) {
-  auto input = std::make_unique<InputBytes>(path, reporter);
+std::unique_ptr<AudioStream> open_audio(InputSource source, int sample_rate, const Reporter& reporter) {
+  auto input = std::make_unique<InputBytes>(std::move(source), reporter);
   std::string name = input->name();
   const audio::Identity identity = audio::identify(*input);
   auto decoder =
@@ -130,9 +145,12 @@ std::unique_ptr<AudioStream> open_audio(const std::string& path, int sample_rate
   return std::make_unique<ConvertedStream>(std::move(decoder), sample_rate, std::move(name), Code::bad_file);
 }
 
-std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int their_rate, int sample_rate) {
-  return std::make_unique<ConvertedStream>(std::make_unique<SamplesInMemory>(samples, their_rate),
-                                           sample_rate, "the audio", Code::invalid_argument);
+std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int64_t their_rate, int sample_rate,
+                                        std::string name) {
+  check_rate(their_rate, name, Code::invalid_argument);
+  return std::make_unique<ConvertedStream>(
+      std::make_unique<SamplesInMemory>(samples, static_cast<int>(their_rate)), sample_rate, std::move(name),
+      Code::invalid_argument);
 }
 
 }  // namespace quern

@@ -6,15 +6,15 @@
 #include <string>
 
 #include "audio/audio_stream.h"
-#include "base/reporter.h"
+#include "base/input_bytes.h"
 
 namespace quern {
 
-// "-" is standard input. The format is known by content. Damage that shows only in decoding fails a later
-// read.
-std::unique_ptr<AudioStream> open_audio(const std::string& path, int sample_rate, const Reporter& reporter);
+// The format is known by content. Damage that shows only in decoding fails a later read.
+std::unique_ptr<AudioStream> open_audio(InputSource source, int sample_rate, const Reporter& reporter);
 
 // Mono samples at `their_rate`, which must outlive the stream.
-std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int their_rate, int sample_rate);
+std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int64_t their_rate, int sample_rate,
+                                        std::string name);
 
 }  // namespace quern

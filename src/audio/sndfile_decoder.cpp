@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <exception>
 #include <mutex>
-#include <numeric>
 #include <vector>
 
 #include "audio/container.h"
 #include "audio/decoder.h"
+#include "audio/mixer.h"
+#include "audio/trailer.h"
 
 namespace quern::audio {
 namespace {
@@ -65,10 +66,8 @@ class SndfileDecoder final : public Decoder {
     size_t done = 0;
     while (done < samples.size() && !ended_) {
       const size_t count = decode(std::min(samples.size() - done, frames_.size() / channels));
-      for (const float* frame = frames_.data(); frame < frames_.data() + count * channels;
-           frame += channels) {
-        samples[done++] = std::accumulate(frame, frame + channels, 0.0F) / static_cast<float>(channels);
-      }
+      mixer_.mix(std::span(frames_).first(count * channels), samples.subspan(done, count), *input_);
+      done += count;
     }
     return done;
   }
@@ -84,6 +83,7 @@ class SndfileDecoder final : public Decoder {
     open(raw.offset, raw.bytes.value_or(whole ? *whole - raw.offset : endless));
     if (raw.bytes || whole) length_ = file_.size / raw.frame_bytes;
     promised_ = raw.bytes.value_or(0) / raw.frame_bytes;
+    trailer_unseen_ = raw.bytes && !whole;
   }
 
   void open(int64_t start, int64_t size) {
@@ -118,6 +118,7 @@ class SndfileDecoder final : public Decoder {
     }
     // A tag after the last frame upsets the FLAC decoder, and harms nothing.
     if (failed && (promised_ == 0 || decoded_ < promised_)) fail_damaged();
+    if (ended_ && trailer_unseen_) check_trailer(*input_, file_.start + file_.position);
     return static_cast<size_t>(count);
   }
 
@@ -134,10 +135,12 @@ class SndfileDecoder final : public Decoder {
   SF_INFO info_{};
   std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> handle_{nullptr, sf_close};
   std::vector<float> frames_;
+  Mixer mixer_;
   std::optional<int64_t> length_;
   int64_t promised_ = 0;
   int64_t decoded_ = 0;
   bool ended_ = false;
+  bool trailer_unseen_ = false;  // a pipe shows it only after the samples
 };
 
 }  // namespace

@@ -29,21 +29,22 @@ InputBytes::Descriptor::~Descriptor() {
   if (value >= 0) ::close(value);
 }
 
-InputBytes::InputBytes(const std::string& path, Reporter reporter)
-    : name_(path == "-" ? "standard input" : path), reporter_(std::move(reporter)) {
-  // Without O_NONBLOCK, nothing could cancel the wait for a named pipe's writer.
-  descriptor_.value = path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                  : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status = {};
-  if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) fail_on_input("open", name_);
-  if (S_ISDIR(status.st_mode)) fail(Code::io, "cannot read {}: it is a folder; name a file", name_);
-  if (S_ISREG(status.st_mode)) {
-    start_ = std::clamp<int64_t>(lseek(descriptor_.value, 0, SEEK_CUR), 0, status.st_size);
-    size_ = status.st_size - start_;
-  } else {
-    held_.resize(held_bytes);
-    held_.resize(read_pipe(held_));
+InputBytes::InputBytes(InputSource source, Reporter reporter)
+    : source_(std::move(source)), reporter_(std::move(reporter)) {
+  if (source_.path) {
+    if (source_.name.empty()) source_.name = *source_.path;
+    // Without O_NONBLOCK, nothing could cancel the wait for a named pipe's writer.
+    descriptor_.value = ::open(source_.path->c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status = {};
+    if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) fail_on_input("open", name());
+    if (S_ISDIR(status.st_mode)) fail(Code::io, "cannot read {}: it is a folder; name a file", name());
+    if (S_ISREG(status.st_mode)) size_ = status.st_size;
+  } else if (!source_.read) {
+    size_ = std::ssize(source_.bytes);
   }
+  if (size_) return;
+  held_.resize(held_bytes);
+  held_.resize(read_pipe(held_));
 }
 
 size_t InputBytes::read(int64_t offset, std::span<char> bytes) {
@@ -51,7 +52,8 @@ size_t InputBytes::read(int64_t offset, std::span<char> bytes) {
   if (size_) return read_file(offset, bytes);
   const size_t count = offset < std::ssize(held_) ? held_.copy(bytes.data(), bytes.size(), offset) : 0;
   if (count == bytes.size() || pipe_ended_) return count;
-  if (offset + static_cast<int64_t>(count) != piped_) fail(Code::internal, "{} was read out of order", name_);
+  if (offset + static_cast<int64_t>(count) != piped_)
+    fail(Code::internal, "{} was read out of order", name());
   return count + read_pipe(bytes.subspan(count));
 }
 
@@ -67,30 +69,40 @@ int64_t InputBytes::size() {
 }
 
 size_t InputBytes::read_file(int64_t offset, std::span<char> bytes) const {
+  if (descriptor_.value < 0)
+    return offset < size_ ? source_.bytes.copy(bytes.data(), bytes.size(), offset) : 0;
   size_t done = 0;
   while (done < bytes.size() && offset < size_) {
-    const ssize_t count = pread(descriptor_.value, &bytes[done], bytes.size() - done, start_ + offset);
+    const ssize_t count = pread(descriptor_.value, &bytes[done], bytes.size() - done, offset);
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_on_input("read", name_);
+    if (count < 0 && errno != EINTR) fail_on_input("read", name());
     done += std::max<ssize_t>(count, 0);
     offset += std::max<ssize_t>(count, 0);
   }
   return done;
 }
 
+size_t InputBytes::read_some(std::span<char> bytes) {
+  if (!source_.path) return source_.read(bytes);
+  while (true) {
+    pollfd request{descriptor_.value, POLLIN};
+    if (poll(&request, 1, 100) <= 0) {
+      reporter_.progress("reading " + name(), piped_, 0);
+      continue;
+    }
+    const ssize_t count = ::read(descriptor_.value, bytes.data(), bytes.size());
+    if (count >= 0) return count;
+    if (errno != EINTR && errno != EAGAIN) fail_on_input("read", name());
+  }
+}
+
 size_t InputBytes::read_pipe(std::span<char> bytes) {
   size_t done = 0;
   while (done < bytes.size() && !pipe_ended_) {
-    pollfd request{descriptor_.value, POLLIN};
-    if (poll(&request, 1, 100) <= 0) {
-      reporter_.progress("reading " + name_, piped_, 0);
-      continue;
-    }
-    const ssize_t count = ::read(descriptor_.value, &bytes[done], bytes.size() - done);
-    if (count < 0 && errno != EINTR && errno != EAGAIN) fail_on_input("read", name_);
+    const size_t count = read_some(bytes.subspan(done));
     pipe_ended_ = count == 0;
-    done += std::max<ssize_t>(count, 0);
-    piped_ += std::max<ssize_t>(count, 0);
+    done += count;
+    piped_ += static_cast<int64_t>(count);
   }
   return done;
 }
@@ -98,7 +110,7 @@ size_t InputBytes::read_pipe(std::span<char> bytes) {
 void InputBytes::copy_pipe() {
   const std::string folder = environment_variable("TMPDIR").value_or("/tmp");
   const auto refuse = [&] {
-    fail_on_input(fmt::format("copy {} into", name_), folder, "; set TMPDIR to a folder with room");
+    fail_on_input(fmt::format("copy {} into", name()), folder, "; set TMPDIR to a folder with room");
   };
   std::string path = folder + "/quern-XXXXXX";
   Descriptor copy;
@@ -111,7 +123,7 @@ void InputBytes::copy_pipe() {
       if (written < 0 && errno != EINTR) refuse();
       rest.remove_prefix(std::max<ssize_t>(written, 0));
     }
-    reporter_.progress("reading " + name_, piped_, 0);
+    reporter_.progress("reading " + name(), piped_, 0);
   }
   std::swap(descriptor_.value, copy.value);
   size_ = piped_;

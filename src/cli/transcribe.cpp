@@ -49,9 +49,10 @@ SpeechModel load_speech_model(const Arguments& arguments, Console& console) {
 
 quern_transcribe_options transcribe_options(const Arguments& arguments, Console& console) {
   const TranscribeArguments& asked = arguments.transcribe;
-  const int flags =
-      (asked.translate ? QUERN_TRANSLATE : 0) | (asked.no_timestamps ? QUERN_NO_TIMESTAMPS : 0) |
-      (asked.no_fallback ? QUERN_NO_FALLBACK : 0) | (asked.previous_text ? QUERN_PREVIOUS_TEXT : 0);
+  const int flags = (asked.translate ? QUERN_SPEECH_TRANSLATE : 0) |
+                    (asked.no_timestamps ? QUERN_SPEECH_NO_TIMESTAMPS : 0) |
+                    (asked.no_fallback ? QUERN_SPEECH_NO_FALLBACK : 0) |
+                    (asked.previous_text ? QUERN_SPEECH_PREVIOUS_TEXT : 0);
   return {.size = sizeof(quern_transcribe_options),
           .reporter = console.reporter(),
           .flags = static_cast<uint32_t>(flags),
@@ -83,8 +84,16 @@ class Transcript {
     options.on_segment = [](void* self, const quern_segment* segment) {
       return static_cast<Transcript*>(self)->add(*segment) ? 1 : 0;
     };
+    const quern_audio file{.size = sizeof file, .path = path.c_str()};
+    const quern_audio piped{.size = sizeof piped,
+                            .name = standard_input_.name().c_str(),
+                            .user = this,
+                            .read = [](void* self, void* bytes, size_t capacity) {
+                              return static_cast<Transcript*>(self)->read(static_cast<char*>(bytes),
+                                                                          capacity);
+                            }};
     try {
-      call(quern_transcribe_file, model.get(), path.c_str(), &options);
+      call(quern_transcribe, model.get(), path == "-" ? &piped : &file, &options);
     } catch (const Error&) {
       if (failure_) std::rethrow_exception(failure_);
       throw;
@@ -99,6 +108,18 @@ class Transcript {
  private:
   void write(std::string_view text) { file_ ? file_->write(text) : console_.output(text); }
 
+  int64_t read(char* bytes, size_t capacity) noexcept {
+    try {
+      if (unread_.empty()) unread_ = standard_input_.read_some();
+      const size_t count = unread_.copy(bytes, capacity);
+      unread_.erase(0, count);
+      return static_cast<int64_t>(count);
+    } catch (...) {
+      failure_ = std::current_exception();
+      return -1;
+    }
+  }
+
   bool add(const quern_segment& segment) noexcept {
     try {
       const std::string text = format_.add(segment);
@@ -112,6 +133,8 @@ class Transcript {
   }
 
   Console& console_;
+  InputFile standard_input_{"-"};
+  std::string unread_;
   TranscriptFormat format_;
   std::optional<AtomicFile> file_;
   std::exception_ptr failure_;

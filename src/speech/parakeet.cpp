@@ -48,6 +48,7 @@ class Parakeet final : public Recogniser {
 
   const DeviceInfo& device() const override { return program_->target().info(); }
   int sample_rate() const override { return model_.sample_rate; }
+  std::vector<std::string> languages() const override { return {}; }
 
   void transcribe(AudioStream& audio, const TranscribeOptions& options,
                   const std::function<void(const Segment&)>& on_segment,

@@ -48,6 +48,8 @@ class Recogniser {
   virtual ~Recogniser() = default;
   virtual const DeviceInfo& device() const = 0;
   virtual int sample_rate() const = 0;
+  // Codes; none if the model has no notion of them.
+  virtual std::vector<std::string> languages() const = 0;
   // Gives segments in order, as they become certain, in memory that does not grow with the audio. Progress
   // is in milliseconds.
   virtual void transcribe(AudioStream& audio, const TranscribeOptions& options,

@@ -18,6 +18,13 @@ class Whisper final : public Recogniser {
   const DeviceInfo& device() const override { return program_->target().info(); }
   int sample_rate() const override { return Recording::sample_rate; }
 
+  std::vector<std::string> languages() const override {
+    if (info_.tokens.languages.empty()) return {"en"};
+    std::vector<std::string> codes(info_.tokens.languages.size());
+    std::ranges::transform(info_.tokens.languages, codes.begin(), &WhisperLanguage::code);
+    return codes;
+  }
+
   void transcribe(AudioStream& audio, const TranscribeOptions& given,
                   const std::function<void(const Segment&)>& on_segment,
                   const Reporter& reporter) const override {

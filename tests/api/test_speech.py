@@ -1,29 +1,46 @@
 """What the program does not use of the speech API."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import pytest
 from recordings import spoken, wav_bytes
 from tiny_parakeet import save_parakeet
 
 
-def test_samples_in_memory_from_two_threads_and_wrong_calls(build, tmp_path):
-    save_parakeet(tmp_path)
-    samples, rate = spoken("The weather is very nice today.").astype(np.float32), 22050
-    command = [build / "bin/quern", "transcribe", tmp_path, "-"]
-    expected = subprocess.check_output(command, input=wav_bytes(samples, rate, "<f4")).decode().split()
+@pytest.mark.parametrize("architecture", ["parakeet", "whisper"])
+def test_every_kind_of_audio_from_two_threads_and_wrong_calls(build, architecture, tmp_path):
+    model, languages = tmp_path, set()
+    if architecture == "parakeet":
+        save_parakeet(model)
+    else:
+        from huggingface_hub import snapshot_download
+
+        model = Path(snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "model.safetensors"]))
+        marks = json.loads((model / "generation_config.json").read_text())["lang_to_id"]
+        languages = {mark.strip("<|>") for mark in marks}
+    samples, rate = spoken("The weather is very nice today.").astype(np.float32), 17000
+    recording = tmp_path / "recording"
+    recording.write_bytes(wav_bytes(samples, rate, "<f4"))
+    expected = subprocess.check_output([build / "bin/quern", "transcribe", model, recording]).decode().split()
     output = subprocess.check_output(
-        [build / "tests/speech_tool", tmp_path, str(rate)], input=samples.tobytes()
+        [build / "tests/speech_tool", model, str(rate), recording], input=samples.tobytes(), cwd=tmp_path
     )
     calls = {
         label: (status, text)
         for label, status, text in (line.split("|") for line in output.decode().splitlines())
     }
 
-    assert calls.pop("other thread") == calls["plain"]
+    assert set(calls.pop("languages")[1].split()) == languages
+    assert calls.pop("other thread") == calls.pop("bytes") == calls.pop("read") == calls["plain"]
     status, text = calls.pop("plain")
     assert status == "0" and text.split() == expected and expected
     assert calls.pop("cancelled")[0] == "10"
-    assert len(calls) == 8
+    status, message = calls.pop("failed read")
+    assert status == "7" and "cannot read the upload" in message
+    assert "cannot open -: No such file" in calls.pop("dash")[1]
+    assert len(calls) == 10
     for label, (status, message) in calls.items():
         assert status == "1" and label in message

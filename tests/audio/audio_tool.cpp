@@ -20,7 +20,11 @@ void put(std::span<const float> values) {
 
 void run(const std::vector<std::string>& words) {
   const auto number = [&](size_t index) { return std::stoi(words.at(index)); };
-  const auto audio = open_audio(words.at(2), words[1] == "mel" ? 16000 : number(3), {});
+  InputSource source{.path = words.at(2)};
+  const auto read = [](std::span<char> bytes) { return std::fread(bytes.data(), 1, bytes.size(), stdin); };
+  if (words[2] == "-") source = {.read = read, .name = "standard input"};
+  const Reporter reporter = {[](std::string_view message) { fmt::print(stderr, "warning: {}\n", message); }};
+  const auto audio = open_audio(source, words[1] == "mel" ? 16000 : number(3), reporter);
   if (words[1] == "decode") {
     fmt::print(stderr, "{}", audio->length().value_or(-1));
     std::vector<float> samples(4099);

@@ -1,6 +1,7 @@
 """Decoding, held to ffmpeg; resampling, to the tones themselves; spectrograms, to transformers."""
 
 import os
+import re
 import shlex
 import struct
 import subprocess
@@ -36,11 +37,13 @@ class Tool:
     def floats(self, data, command, *rest):
         return np.frombuffer(self.run(data, False, command, *rest, check=True).stdout, np.float32)
 
-    def decode(self, data, piped=False, **options):
+    def decode(self, data, piped=False, warning=None, **options):
         result = self.run(data, piped, "decode", RATE, **options)
         assert result.returncode == 0, result.stderr
         samples = np.frombuffer(result.stdout, np.float32)
-        self.length = int(result.stderr)  # so no library has printed
+        warnings = re.findall(r"warning: .*\n", result.stderr.decode())
+        assert [warning in one for one in warnings] == ([True] if warning else []), warnings
+        self.length = int(result.stderr.decode().replace("".join(warnings), ""))  # so no library has printed
         return samples
 
     def error(self, data, piped=False, **options):
@@ -143,7 +146,7 @@ def test_a_named_pipe_is_read(tool, source, tmp_path):
 @pytest.mark.parametrize("piped", [False, True])
 def test_chunks_and_tags_change_nothing(tool, source, piped):
     for chunk in [b"JUNK\3\0\0\0abc\0", b"JUNK\3\0\0\0abc", b"JUNK\0\0\2\0" + bytes(1 << 17)]:
-        data = source[:36] + chunk + source[36:] + b"LIST\4\0\0\0INFO"
+        data = source[:36] + chunk + source[36:] + b"LIST\4\0\0\0INFO" + chunk + bytes(999)
         assert np.array_equal(tool.decode(data, piped), tool.decode(source))
     large_tag = b"ID3\3\0\0\0\x10\0\0" + bytes(1 << 18)
     for options, padding in [("-f mp3 -id3v2_version 0", bytes(999)), ("-f flac", b"")]:
@@ -156,9 +159,51 @@ def test_joined_files_are_read_whole_or_refused(tool, source):
     mp3 = ffmpeg(source, "-f mp3")
     assert len(tool.decode(mp3 + mp3)) >= 2 * RATE * SECONDS
     assert "changes from 16000 to 44100 Hz" in tool.error(mp3 + ffmpeg(source, "-f mp3 -ar 44100"))
-    assert "several Ogg streams" in tool.error(
-        b"".join(ffmpeg(source, "-f ogg -c:a libvorbis") for _ in range(2))
-    )
+    for options in ["-f ogg -c:a libvorbis", "-f ogg -c:a libvorbis -fflags +bitexact"]:  # one serial number
+        assert "several Ogg streams" in tool.error(ffmpeg(source, options) + ffmpeg(source, options))
+
+
+@pytest.mark.parametrize("name", ["s16le", "rf64", "adpcm", "flac", "aiff", "caf", "au", "w64"])
+def test_joined_files_with_a_length_are_refused(tool, source, name):
+    data = ffmpeg(source, FORMATS[name])
+    for piped in [False, True]:
+        assert "several files joined" in tool.error(data + data, piped)
+
+
+@pytest.mark.parametrize("codec", ["libvorbis", "libopus"])
+def test_an_ogg_file_loses_nothing_in_silence(tool, source, codec):
+    data = ffmpeg(source, f"-f ogg -c:a {codec}")
+    whole = tool.decode(data)
+    pages = [found.start() for found in re.finditer(b"OggS\0", data)]
+    inside = pages[4] + 999
+    assert "damaged or missing page" in tool.error(data[:inside] + bytes(9) + data[inside + 9 :])
+    assert "damaged or missing page" in tool.error(data[: pages[4]] + data[pages[5] :])
+    start = tool.decode(data[: pages[5]], warning="may be cut short")
+    assert 2 * RATE < len(start) < len(whole) and distance(start[:RATE], whole[:RATE]) < 1e-6
+    assert np.array_equal(tool.decode(data + b"TAG" + bytes(125)), whole)
+    tuned_in_late = data[: pages[2]] + data[pages[4] :]
+    assert len(tool.decode(tuned_in_late)) == pytest.approx(len(whole) - 2 * RATE, abs=RATE / 5)
+
+
+def test_sound_after_a_stale_size_is_read_or_reported(tool, source):
+    size = 2 * RATE
+    stale = source[:4] + struct.pack("<I", 36 + size) + source[8:40] + struct.pack("<I", size) + source[44:]
+    assert np.array_equal(tool.decode(stale, warning="read as sound too"), tool.decode(source))
+    assert len(tool.decode(stale, piped=True, warning="give it as a file")) == RATE
+    for name in ["adpcm", "aiff", "au", "w64"]:
+        data = ffmpeg(source, FORMATS[name])
+        longer = tool.decode(data + source[44:], warning="the rest is not read")
+        assert np.array_equal(longer[: RATE * SECONDS], tool.decode(data)[: RATE * SECONDS])
+
+
+@pytest.mark.parametrize("name", ["s16le", "flac", "stereo mp3"])
+def test_channels_that_cancel_are_heard(tool, name):
+    data = ffmpeg(wav_bytes(np.c_[tones(RATE), -tones(RATE)], RATE), FORMATS[name])
+    assert distance(tool.decode(data, warning="cancel each other"), tones(RATE)) < 0.05
+
+
+def test_floats_may_peak_over_one(tool):
+    assert distance(tool.decode(wav_bytes(10 * tones(RATE), RATE, "<f4")), 10 * tones(RATE)) < 1e-6
 
 
 def test_damage_is_skipped_in_mp3_and_reported_in_flac(tool, source):
@@ -168,6 +213,9 @@ def test_damage_is_skipped_in_mp3_and_reported_in_flac(tool, source):
 
     assert len(tool.decode(damaged("-f mp3"))) == pytest.approx(RATE * SECONDS, abs=2400)
     assert "damaged" in tool.error(damaged("-f flac"))
+    data = ffmpeg(source, "-f mp3 -write_xing 0")
+    holed = data[:6000] + bytes(3000) + data[9000:]
+    assert len(tool.decode(holed, warning="later times are early")) < RATE * (SECONDS - 0.5)
 
 
 @pytest.mark.parametrize("rate, channels", [(8000, 1), (11025, 2), (44100, 6), (192000, 1), (16001, 40)])
@@ -207,6 +255,7 @@ REFUSALS = {
     "holds no samples": wav_bytes([], RATE),
     "sample rate of 7 Hz": wav_bytes([0] * 99, 7),
     "sample nan at 1.000 seconds": wav_bytes([0] * RATE + [np.nan], RATE, "<f4"),
+    "divide them by 32768": wav_bytes(32768 * tones(RATE), RATE, "<f4"),
     "sample -inf at 0.000 seconds": wav_bytes([-np.inf], 44100, "<f4"),
 }
 

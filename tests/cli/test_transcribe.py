@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,6 +138,34 @@ def test_an_output_file_is_whole_or_untouched(quern, rude, recording, tmp_path):
     assert "would be lost" in quern.error("transcribe", rude, recording, "-o", recording, status=2)
     with open("/dev/full", "wb") as full:
         assert "cannot write to standard output" in quern.error("transcribe", rude, recording, stdout=full)
+
+
+def test_an_output_may_be_a_link_to_standard_output(quern, rude, recording, tmp_path):
+    (tmp_path / "link").symlink_to("/dev/fd/1")
+    with open(tmp_path / "captured", "wb") as captured:
+        quern("transcribe", rude, recording, "-o", tmp_path / "link", stdout=captured)
+    assert (tmp_path / "captured").read_text() == quern("transcribe", rude, recording)
+
+
+@pytest.mark.skipif("QUERN_SANITIZED" in os.environ, reason="the sanitizer holds on to freed memory")
+@pytest.mark.parametrize("architecture", ["rude", "whisper"])
+def test_memory_does_not_grow_with_a_recording(quern, request, architecture):
+    speech = spoken(SENTENCE)
+    hiss = np.random.default_rng(0).normal(0, 1e-3, 300 * RATE - len(speech))
+    wav = wav_bytes(np.concatenate([speech, hiss]), RATE)
+    process = quern.start("transcribe", request.getfixturevalue(architecture), "-", stdin=subprocess.PIPE)
+    with ThreadPoolExecutor() as threads:
+        output = threads.submit(process.stdout.read)
+        peaks = []
+        process.stdin.write(wav[:40] + b"\xff" * 4)
+        for _ in range(5):
+            process.stdin.write(wav[44:])
+            peaks.append(
+                int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
+            )
+        process.stdin.close()
+        assert process.wait(120) == 0 and len(output.result().splitlines()) >= 5
+    assert peaks[-1] - peaks[1] < 4096  # KiB; the 15 minutes between are 56,000 as floats
 
 
 def test_segments_come_while_a_pipe_is_open_and_ctrl_c_ends_the_wait(quern, rude, recording):

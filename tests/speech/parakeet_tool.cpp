@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     ParakeetEncoder encoder(model, load_program(registry.open("cpu").alone(), graph, *source, 2, {}), 2);
     for (const std::string& path : std::span(words).subspan(2)) {
       std::vector<float> samples(static_cast<size_t>(parakeet_clip_seconds) * model.sample_rate);
-      samples.resize(open_audio(path, model.sample_rate, {})->read(samples));
+      samples.resize(open_audio({.path = path}, model.sample_rate, {})->read(samples));
       const std::vector<float> logits = encoder.logits(samples);
       AtomicFile file(path + ".logits");
       file.write({reinterpret_cast<const uint8_t*>(logits.data()), logits.size() * sizeof(float)});

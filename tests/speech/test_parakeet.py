@@ -1,15 +1,16 @@
-"""Parakeet against transformers, on random weights."""
+"""Parakeet against transformers, on random weights and, where they are given, the real ones."""
 
 import itertools
 import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from recordings import spoken, wav_bytes
+from recordings import ffmpeg, spoken, wav_bytes
 from tiny_parakeet import save_parakeet
 
 RATE = 16000
@@ -40,9 +41,9 @@ def speech(samples):
 
 
 class Saved:
-    def __init__(self, build, folder, settings):
+    def __init__(self, build, folder, settings, save=save_parakeet):
         self.build, self.folder = build, folder / "model"
-        self.model, self.processor = save_parakeet(self.folder, **settings)
+        self.model, self.processor = save(self.folder, **settings)
 
     def quern(self, *words, status=0, **options):
         result = subprocess.run(
@@ -126,6 +127,30 @@ def test_the_text_is_transformers_from_a_folder_and_from_gguf(variants, name):
         assert transcript["text"] == expected and len(transcript["segments"]) > 1
     (whole,) = saved.transcript(clip, "--no-timestamps")["segments"]
     assert (whole["start"], whole["end"], whole["text"]) == (0, 12, expected)
+
+
+@pytest.mark.skipif(
+    not {"QUERN_TEST_PARAKEET", "QUERN_TEST_JFK"} <= os.environ.keys(),
+    reason="set QUERN_TEST_PARAKEET to nvidia/parakeet-ctc-0.6b's folder, and QUERN_TEST_JFK to jfk.wav",
+)
+def test_real_weights(build, tmp_path):
+    from transformers import ParakeetForCTC, ParakeetProcessor
+
+    def link(folder):
+        folder.symlink_to(Path(os.environ["QUERN_TEST_PARAKEET"]).resolve())
+        model = ParakeetForCTC.from_pretrained(folder, dtype=torch.float32)
+        return model.eval(), ParakeetProcessor.from_pretrained(folder)
+
+    saved = Saved(build, tmp_path, {}, link)
+    clip = np.frombuffer(
+        ffmpeg(Path(os.environ["QUERN_TEST_JFK"]).read_bytes(), "-f f32le"), np.float32
+    ).copy()
+    expected = saved.expected_logits(clip)
+    for kind, form, most in ("f32", "direct", 1e-3), ("f32", "im2col", 1e-3), ("q8_0", "direct", 0.05):
+        difference = distance(saved.logits(kind, [clip], form)[0], expected)
+        print(f"{kind}, {form}: {difference:.1e}")
+        assert difference < most
+    assert saved.transcript(clip, model=saved.converted("q8_0"))["text"] == saved.expected_text(clip)
 
 
 def test_segments_lie_where_their_tokens_are_heard(saved):
