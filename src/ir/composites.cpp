@@ -50,7 +50,7 @@ Value DepthwiseConv::expand(std::span<const Value> in) const {
 
 Value ConvTranspose::expand(std::span<const Value> in) const {
   const std::array types = {in[0].type(), in[1].type()};
-  if (is_per_channel(groups, types[0].columns(), infer(types).columns()))
+  if (groups > 1 && is_per_channel(groups, types[0].columns(), infer(types).columns()))
     return spread_per_channel(window, in[0], in[1]);
   return in_groups(in, groups,
                    [&](Value x, Value weight) { return apply(OverlapAdd{window}, matmul(x, weight)); });

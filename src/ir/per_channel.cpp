@@ -29,8 +29,15 @@ Value taps_first(Value weight, int64_t outer, const Window& window, int64_t inne
   return decoded(reshape(transpose(reshape(weight, shape), order), {taps_of(window), outer * inner}));
 }
 
-// [..., a b c] -> [..., a b c a b c]
-Value tiled(Value x, int64_t times) { return times == 1 ? x : concat(std::vector(times, x)); }
+// [..., a b c] -> [..., a b c a b c]. Many copies are made in stages, since a window may have billions of
+// taps.
+Value tiled(Value x, int64_t times) {
+  constexpr int64_t at_once = 64;
+  const bool in_stages = times > at_once;
+  std::vector<Value> parts(in_stages ? times % at_once : times, x);
+  if (in_stages) parts.push_back(tiled(tiled(x, at_once), times / at_once));
+  return parts.size() == 1 ? parts[0] : concat(parts);
+}
 
 // [..., a b c] -> [..., a a b b c c]
 Value each_repeated(Value x, int64_t times) {

@@ -351,6 +351,13 @@ def test_a_transposed_group_for_each_channel_takes_a_few_steps(graph, run, case,
     assert step_count(graph.plan("cpu")) <= 6
 
 
+@pytest.mark.parametrize("taps", [64, 65, 128, 4300])
+def test_a_long_transposed_filter_for_each_channel(graph, run, taps):
+    x, weight = torch.randn(3, 5), torch.randn(3, 1, taps)
+    got = run("conv_transpose", [x.T, graph.weight(weight)], [taps, 9, 0, 0, 1, 3])
+    assert_close(got, F.conv_transpose1d(x, weight, None, 9, groups=3).T)
+
+
 @pytest.mark.parametrize("source", ["quantised", "cut", "transposed", "computed"])
 def test_a_depthwise_weight_from_anywhere(graph, device, source):
     stored = torch.randn(2, 5000, 32)

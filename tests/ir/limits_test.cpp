@@ -37,6 +37,15 @@ TEST_F(GraphLimits, LabelsAndMessages) {
   EXPECT_LT(failure_of(Code::invalid_argument, [&] { b.add(Softmax{}, joined); }).size(), 2000U);
 }
 
+TEST_F(GraphLimits, TheLargestWindowExpandsIntoASmallGraph) {
+  const Value weight = b.add(Weight{"w", &format::f16, Kind::weight, {int64_t{2} << 32, 1}});
+  const Value image = apply(ConvTranspose{{{65536}, {65536}}, 2}, floats({1, 1, 2}), weight);
+  const Graph graph = expand_composites(b.finish({image}), [](Id) { return true; }).graph;
+  size_t operands = 0;
+  for (Id id = 0; id < graph.size(); ++id) operands += graph[id].operands.size();
+  EXPECT_LT(operands, 1000U);
+}
+
 TEST_F(GraphLimits, Shapes) {
   expect_limit(6, "1 to 6 axes", [&](int64_t rank) { floats(Shape(rank, 1)); });
   expect_limit(1 << 17, "at most 17179869184 elements", [&](int64_t rows) { floats({rows, 1 << 17}); });
