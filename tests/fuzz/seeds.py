@@ -1,6 +1,7 @@
 """Writes each fuzzer's first inputs to FOLDER/NAME, and words for it to try to FOLDER/NAME.dict."""
 
 import json
+import math
 import re
 import struct
 import sys
@@ -177,6 +178,93 @@ def template_seeds():
         yield from (f"{{{{ {use} }}}}".encode() for use in uses)
 
 
+def whisper_bin_seeds():
+    def words(*values):
+        return struct.pack(f"<{len(values)}I", *values)
+
+    def zeros(count):
+        return SEPARATOR + words(count)
+
+    def tensor(name, *shape):
+        size = 2 * math.prod(shape)
+        return (
+            words(len(shape), len(name), 1, *shape)
+            + name.encode()
+            + (zeros(size) if size > 99 else bytes(size))
+        )
+
+    def layer(name, *shape):
+        return tensor(f"{name}.weight", *shape) + tensor(f"{name}.bias", shape[-1])
+
+    start = b"lmgg" + words(51864, 100, 2, 1, 1, 16, 2, 1, 1, 2, 1009, 2, 201) + zeros(2 * 201 * 4)
+    start += words(50256, 1) + b" " + words(2) + b" (" + zeros(4 * 50254)
+    yield start + words(2, 1, 7, 32, 1) + b"q" + bytes(24)
+    whole = start + layer("encoder.conv1", 3, 2, 2) + layer("encoder.conv2", 3, 2, 2)
+    whole += tensor("encoder.positional_embedding", 2, 100) + tensor("decoder.positional_embedding", 2, 16)
+    whole += (
+        tensor("decoder.token_embedding.weight", 2, 51864)
+        + layer("encoder.ln_post", 2)
+        + layer("decoder.ln", 2)
+    )
+    attention, mlp = ["query", "key", "value", "out"], ["0", "2"]
+    for side, extra in ("encoder", {}), ("decoder", {"cross_attn": attention}):
+        for name, parts in ({"attn": attention, "mlp": mlp} | extra).items():
+            whole += layer(f"{side}.blocks.0.{name}_ln", 2)
+            whole += b"".join(layer(f"{side}.blocks.0.{name}.{part}", 2, 2) for part in parts)
+    yield whole
+
+
+def audio_seeds():
+    def chunk(name, body, order="<"):
+        return name + struct.pack(order + "I", len(body)) + body
+
+    def wav(tag, channels, bits, magic=b"RIFF", before=b"", after=b""):
+        frame = channels * bits // 8
+        layout = struct.pack("<HHIIHH", tag, channels, 8000, 8000 * frame, frame, bits)
+        return chunk(magic, b"WAVE" + before + chunk(b"fmt ", layout) + chunk(b"data", sound) + after)
+
+    def ogg_page(flags, position, number, packets):
+        page = b"OggS\0" + struct.pack("<BQIIIB", flags, position, 7, number, 0, len(packets))
+        page += bytes(map(len, packets)) + b"".join(packets)
+        checksum = 0
+        for byte in page:
+            checksum ^= byte << 24
+            for _ in range(8):
+                checksum = checksum << 1 ^ (checksum >> 31) * 0x104C11DB7
+        return page[:22] + packed("I", checksum) + page[26:]
+
+    sound = bytes(range(48))
+    files = [wav(1, 1, 16), wav(1, 2, 24), wav(3, 1, 32), wav(7, 1, 8, after=chunk(b"LIST", bytes(600)))]
+    files += [
+        wav(1, 1, 16, b"RF64", chunk(b"ds64", struct.pack("<QQQI", 120, 48, 24, 0))),
+        wav(1, 1, 8) + 20 * sound,
+    ]
+    common = struct.pack(">HIH", 1, 24, 16) + b"\x40\x0b\xfa" + bytes(7)
+    files += [
+        chunk(b"FORM", b"AIFF" + chunk(b"COMM", common, ">") + chunk(b"SSND", bytes(8) + sound, ">"), ">")
+    ]
+    files += [b".snd" + struct.pack(">5I", 24, 48, 3, 8000, 1) + sound]
+    description = struct.pack(">Qd4s5I", 32, 8000, b"lpcm", 0, 2, 1, 1, 16)
+    files += [b"caff\0\1\0\0desc" + description + b"data" + struct.pack(">QI", 52, 0) + sound]
+    fields = "channel_count -i 1\nsample_count -i 24\nsample_rate -i 8000\nsample_n_bytes -i 2\n"
+    files += [f"NIST_1A\n   1024\n{fields}sample_byte_format -s2 01\nend_head\n".ljust(1024).encode() + sound]
+    files += [b"fLaC\x80\0\0\x22" + struct.pack(">HH6xQ16x", 16, 16, 8000 << 44 | 15 << 36 | 16)]
+    files += [b"ID3\3\0\0\0\0\0\2ab" + 8 * (b"\xff\xe3\x18\xc0" + bytes(68))]
+    opus = ogg_page(2, 0, 0, [b"OpusHead" + struct.pack("<BBHIhB", 1, 1, 0, 8000, 0, 0)])
+    opus += ogg_page(0, 0, 1, [b"OpusTags" + bytes(8)])
+    files += [opus + ogg_page(0, 960, 2, [b"\x08" + sound]) + ogg_page(4, 1920, 3, [b"\x08" + sound])]
+    for file in files:
+        yield from (file, file + b"\0")  # an odd length comes through a pipe
+
+
+def exif_seeds():
+    for mark, order in (b"II", "<"), (b"MM", ">"):
+        for kind, value in (3, "H2x"), (4, "I"):
+            exif = mark + struct.pack(order + "HIH12xHHI" + value, 42, 8, 2, 0x112, kind, 1, 6)
+            yield b"\xff\xd8\xff\xe0\0\2\xff\xe1" + struct.pack(">H", len(exif) + 8) + b"Exif\0\0" + exif
+            yield b"\x89PNG\r\n\x1a\n" + struct.pack(">I4s4xI4s", 0, b"IHDR", len(exif), b"eXIf") + exif
+
+
 def words_in(*patterns):
     sources = [path.read_text(encoding="utf-8") for p in patterns for path in (ROOT / "src").glob(p)]
     return sorted({word for source in sources for word in re.findall(r'"([\w.-]+)"', source, re.ASCII)})
@@ -188,6 +276,9 @@ FUZZERS = {
     "safetensors": (safetensors_seeds, [*words_in("formats/safetensors.cpp", "formats/json*"), *NUMBERS]),
     "tokenizer": (tokenizer_seeds, [*words_in("text/*folder.cpp"), "null", "true", "false", *NUMBERS]),
     "template": (template_seeds, [*words_in("jinja/*.cpp", "chat/*.cpp"), "{{", "}}", "{%", "%}", *NUMBERS]),
+    "whisper_bin": (whisper_bin_seeds, words_in("import/whisper_bin.cpp")),
+    "audio": (audio_seeds, words_in("audio/*.cpp")),
+    "exif": (exif_seeds, words_in("image/orientation.cpp")),
 }
 
 if __name__ == "__main__":
