@@ -42,6 +42,7 @@ file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check
 set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
 
 include(cmake/plugins.cmake)
+include(cmake/cuda.cmake)
 include(cmake/library.cmake)
 if(QUERN_BUILD_TESTS)
   include(cmake/test_plugins.cmake)

@@ -3,6 +3,10 @@
 
 Rounds alternate between them, each in a process of its own, since idle threads spin. PyTorch gets the better
 of its contiguous and channels-last layouts. The table of medians goes to standard output.
+
+With --gpu, PyTorch runs in F16 with cuDNN. Each contender replays a recording of many convolutions, and the
+time is what each one adds, so that copies and launches do not count. quern would skip a result that nothing
+reads, so each of its convolutions also adds the one before.
 """
 
 import argparse
@@ -12,7 +16,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,10 +24,12 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from c_api import DEFAULT_LIBRARY, Library, counted, on_device
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 CONTENDERS = ["direct", "im2col", "pytorch"]
+GPU_REPEATS = 200
 
 
 @dataclass(frozen=True)
@@ -74,10 +80,6 @@ class Array(c.Structure):
     _fields_ = [("floats", c.c_void_p), ("indices", c.c_void_p), ("count", c.c_size_t)]
 
 
-def counted(kind: Any, items: Sequence[object]) -> tuple[object, c.c_size_t]:
-    return (kind * len(items))(*items), c.c_size_t(len(items))
-
-
 def microseconds(work: Callable[[], object], seconds: float) -> float:
     """The median call, after a fifth of the time has warmed it up."""
     times: list[float] = []
@@ -89,17 +91,13 @@ def microseconds(work: Callable[[], object], seconds: float) -> float:
 
 
 def time_quern(case: Case, options: argparse.Namespace) -> tuple[float, Floats]:
-    library = c.CDLL(options.library)
-    library.quern_error_message.restype = c.c_char_p
-    error = c.c_void_p()
+    once, y = time_sum(case, options, 1)
+    return (time_sum(case, options, 1 + GPU_REPEATS)[0] - once) / GPU_REPEATS if options.gpu else once, y
 
-    def call(name: str, *arguments: object) -> None:
-        if getattr(library, f"quern_{name}")(*arguments, c.byref(error)) != 0:
-            sys.exit(library.quern_error_message(error).decode())
 
-    def get(kind: Any, name: str, *arguments: object) -> Any:
-        call(name, *arguments, c.byref(result := kind()))
-        return result
+def time_sum(case: Case, options: argparse.Namespace, count: int) -> tuple[float, Floats]:
+    library = Library(options.library)
+    call, get = library.call, library.get
 
     def weight(name: bytes, values: Floats) -> Any:
         data = values.tobytes(), c.c_size_t(values.nbytes)
@@ -125,13 +123,18 @@ def time_quern(case: Case, options: argparse.Namespace) -> tuple[float, Floats]:
 
     x, taps, bias = case.data()
     graph = get(c.c_void_p, "graph_create", b"depthwise", None)
-    value = get(c.c_int32, "graph_input", graph, b"x", 0, *counted(c.c_int64, x.shape))
+    image = get(c.c_int32, "graph_input", graph, b"x", 0, *counted(c.c_int64, x.shape))
     window = [case.size, case.stride, case.size // 2, case.size // 2, 1] * len(case.image)
-    value = op(b"depthwise_conv", [value, weight(b"taps", taps)], window)
-    call("graph_output", graph, op(b"binary.add", [value, weight(b"bias", bias)], []))
+    total = None
+    for number in range(count):
+        value = op(b"depthwise_conv", [image, weight(b"taps%d" % number, taps)], window)
+        value = op(b"binary.add", [value, weight(b"bias%d" % number, bias)], [])
+        total = value if total is None else op(b"binary.add", [value, total], [])
+    call("graph_output", graph, total)
     runtime = get(c.c_void_p, "runtime_create", None)
-    call("graph_check_device", runtime, graph, None)
-    program = get(c.c_void_p, "program_compile", runtime, graph, None)
+    device = "cuda" if options.gpu else "cpu"
+    call("graph_check_device", runtime, graph, device.encode())
+    program = get(c.c_void_p, "program_compile", runtime, graph, on_device(device))
     settings = InstanceOptions(c.sizeof(InstanceOptions), options.threads)
     instance = get(c.c_void_p, "instance_create", program, c.byref(settings))
 
@@ -143,7 +146,7 @@ def time_quern(case: Case, options: argparse.Namespace) -> tuple[float, Floats]:
     taken = microseconds(
         partial(call, "instance_run", instance, None, c.c_size_t(0), *inputs, *outputs), options.seconds
     )
-    library.quern_instance_free(instance)
+    library.functions.quern_instance_free(instance)
     return taken, y
 
 
@@ -159,7 +162,10 @@ def time_pytorch(case: Case, options: argparse.Namespace) -> tuple[float, Floats
     import torch
 
     torch.set_num_threads(options.threads)
-    x, taps, bias = (torch.tensor(each) for each in case.data())
+    torch.backends.cudnn.benchmark = True
+    x, taps, bias = (
+        torch.tensor(each).cuda().half() if options.gpu else torch.tensor(each) for each in case.data()
+    )
     x, padding = x.movedim(-1, 1), (case.size // 2, case.size // 2)
     if len(case.image) == 1:  # as conv1d does itself, but this way it can have channels last too
         x, taps, padding = x.unsqueeze(2), taps.unsqueeze(2), (0, case.size // 2)
@@ -168,8 +174,26 @@ def time_pytorch(case: Case, options: argparse.Namespace) -> tuple[float, Floats
         for layout in (torch.contiguous_format, torch.channels_last):
             operands = x.contiguous(memory_format=layout), taps.contiguous(memory_format=layout)
             work = partial(torch.conv2d, *operands, bias, case.stride, padding, 1, case.channels)
-            times.append(microseconds(work, options.seconds))
-        return min(times), work().movedim(1, -1).numpy()
+            times.append((time_recorded if options.gpu else microseconds)(work, options.seconds))
+        return min(times), work().movedim(1, -1).float().cpu().numpy()
+
+
+def time_recorded(work: Callable[[], object], seconds: float) -> float:
+    import torch
+
+    def time_of(count: int) -> float:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            for _ in range(count):
+                work()
+
+        def replay() -> None:
+            graph.replay()
+            torch.cuda.synchronize()
+
+        return microseconds(replay, seconds)
+
+    work()
+    return (time_of(1 + GPU_REPEATS) - time_of(1)) / GPU_REPEATS
 
 
 def one_round(options: argparse.Namespace) -> None:
@@ -181,7 +205,8 @@ def one_round(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--library", default=Path(__file__).parent.parent / "build/release/lib/libquern.so")
+    parser.add_argument("--library", type=Path, default=DEFAULT_LIBRARY)
+    parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.2, help="for each case in a round")
@@ -199,13 +224,14 @@ def main() -> None:
 
     print("| Convolution | Direct, µs | im2col, µs | PyTorch, µs | im2col / direct | PyTorch / direct |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    tolerance = 0.03 if options.gpu else 1e-4  # for PyTorch's F16
     for index, case in enumerate(CASES):
         for name in CONTENDERS[:2]:
-            if not np.allclose(rounds[name][0][index][1], rounds["pytorch"][0][index][1], atol=1e-4):
+            if not np.allclose(rounds[name][0][index][1], rounds["pytorch"][0][index][1], atol=tolerance):
                 sys.exit(f"{case}: the {name} form and PyTorch disagree")
         direct, im2col, torch = (median(each[index][0] for each in rounds[name]) for name in CONTENDERS)
         ratios = f"{im2col / direct:.1f} | {torch / direct:.2f}"
-        print(f"| {case} | {direct:.0f} | {im2col:.0f} | {torch:.0f} | {ratios} |")
+        print(f"| {case} | {direct:.1f} | {im2col:.1f} | {torch:.1f} | {ratios} |")
 
 
 if __name__ == "__main__":

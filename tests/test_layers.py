@@ -10,6 +10,7 @@ OTHERS = {
     "api": ["generation", "speech", "vision", "check", "chat", "hub", "import", "convert"],
     "cli": ["base"],
     "backends/cpu": ["backends/kit"],
+    "backends/cuda": ["backends/kit"],
     "backends/reference": ["backends/kit", "reference"],
 }
 
@@ -29,7 +30,7 @@ def layer_of(path):
 
 def test_includes_point_one_way():
     uses = declared_uses()
-    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in {".h", ".cpp"}]
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in {".h", ".cpp", ".cuh", ".cu"}]
     assert len(sources) > 100
     for source in sources:
         allowed = reachable(layer_of(source.relative_to(ROOT / "src")), uses) | {"quern"}

@@ -136,6 +136,7 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
                              {2, 1, 16, 1024},
                              {2, 1, 16, 1025},
                              {2, 1, 8, 4097},
+                             {11, 1, 128, 600},
                              {2, 1, 256, 50},
                              {1, 1, 300, 45}}) {
     const int64_t last = scene.length - 1;

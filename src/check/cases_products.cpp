@@ -25,7 +25,15 @@ void add_sizes(Suite& suite, const Format* format) {
   for (const int64_t rows : {62, 64}) {
     for (const int64_t tokens : {1, 4, 33}) add(tokens, rows, 256);
   }
-  add(2, 1, 1);
+  // Eight of them, since a lone result that happens to be near 0 gives its error nothing to be measured by.
+  suite.add(
+      "weights of one row and one block, 2 tokens",
+      [=](CaseBuilder& c) {
+        Values results;
+        while (results.size() < 8) results.push_back(product(c, *format, 2, 1, format->block_values));
+        return Values{c.builder.add(ir::Concat{1}, results)};
+      },
+      format);
   add(0, 8, 32);
   add(1, 35, 1100);
   add(15, 35, 545);
@@ -207,6 +215,38 @@ void add_cases(Suite& suite, const ir::Weight& /*op*/) {
 void add_cases(Suite& suite, const ir::Matmul& /*op*/) {
   suite.add_large("enough results to fill a large device twice",
                   [](CaseBuilder& c) { return Values{product(c, format::q4_0, 520, 4100, 32)}; });
+  suite.add_large("a gate with more rows than a large device takes at once", [](CaseBuilder& c) {
+    const Value gate = c.weight(format::q4_0, {9001, 544});
+    const Value up = c.weight(format::q4_0, {9001, 544});
+    Values outputs;
+    for (const int64_t tokens : {1, 3}) {
+      const Value x = c.input({tokens, 544});
+      outputs.push_back(relu(matmul(x, gate)) * matmul(x, up));
+    }
+    return outputs;
+  });
+  suite.add_large("long rows, and many of them", [](CaseBuilder& c) {
+    const Value weight = c.weight(format::q6_k, {270, 14336});
+    return Values{matmul(c.input({1, 14336}), weight), matmul(c.input({2, 14336}), weight)};
+  });
+  for (const int64_t columns : {300, 1280}) {
+    suite.add(fmt::format("three of one normalised input of {}", columns), [=](CaseBuilder& c) {
+      c.data = Data::inexact;
+      const Value gain = c.input({columns});
+      const Value bias = c.input({columns});
+      const Values weights = {c.weight(format::f16, {40, columns}), c.weight(format::bf16, {18, columns}),
+                              c.weight(format::f16, {18, columns})};
+      Values outputs;
+      for (const int64_t tokens : {1, 5, 11}) {
+        const Value x = c.input({tokens, columns}) + bias;
+        for (const Value normalised :
+             {apply(ir::RmsNorm{1e-5F}, x, gain), apply(ir::LayerNorm{1e-5F}, x, gain, bias)}) {
+          for (const Value weight : weights) outputs.push_back(matmul(normalised, weight));
+        }
+      }
+      return outputs;
+    });
+  }
   for (const Format* format : format::all) {
     add_sizes(suite, format);
     add_hard_numbers(suite, format);

@@ -113,6 +113,11 @@ void add_cases(Suite& suite, const ir::TopK& /*op*/) {
     const Value x = c.input({2, 3, 70}, c.random.floats(420));
     return Values{top_k(x, 1), top_k(x, 70)};
   });
+  suite.add_large("of a large vocabulary", [](CaseBuilder& c) {
+    const int64_t columns = 16 * 8192 + 5;
+    return Values{top_k(c.input({2, columns}, c.random.floats(2 * columns)), 128),
+                  top_k(c.input({2, columns}), 128)};
+  });
   suite.add("infinities and NaN", [](CaseBuilder& c) {
     return Values{top_k(c.input({7}, {-INFINITY, 1, NAN, -INFINITY, INFINITY, NAN, 1}), 6)};
   });

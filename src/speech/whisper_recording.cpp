@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/numbers.h"
+#include "base/parallel.h"
 
 namespace quern {
 namespace {
@@ -105,8 +106,16 @@ std::vector<float> Recording::features(Frames frames, int64_t total, const MelSp
   std::vector<float> levels(total * mel.options().bands, least_level);
   const std::span<float> powers = std::span(levels).first(heard * mel.options().bands);
   mel.compute(padded, powers, threads);
-  for (float& value : powers) value = std::max(least_level, std::log10(value));
-  const float floor = std::ranges::max(powers) - range;
+  // On one thread, the logarithms would take a GPU's window a quarter longer.
+  constexpr int64_t share = 1 << 16;
+  std::vector<float> highest(divide_up(std::ssize(powers), share));
+  parallel_for(threads, std::ssize(highest), [&](int64_t index, int) {
+    const std::span<float> own =
+        powers.subspan(index * share, std::min(share, std::ssize(powers) - index * share));
+    for (float& value : own) value = std::max(least_level, std::log10(value));
+    highest[index] = std::ranges::max(own);
+  });
+  const float floor = std::ranges::max(highest) - range;
   for (float& level : levels) level = (std::max(level, floor) + 4) / 4;
   return levels;
 }
