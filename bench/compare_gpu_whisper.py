@@ -137,9 +137,10 @@ def with_pytorch(model: Any, samples: Any, length: int) -> tuple[Transcribe, Tra
     decode()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         result = decode()
+    inputs = features, prompt  # which the graph reads, but does not keep alive
 
     def replay() -> list[int]:
-        features.copy_(spectrogram())
+        inputs[0].copy_(spectrogram())
         graph.replay()
         return list(result[0].tolist())
 

@@ -19,6 +19,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from c_api import DEFAULT_LIBRARY, Library
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
@@ -71,28 +72,19 @@ def export(folder: Path, options: argparse.Namespace) -> None:
 
 
 def load_quern(folder: Path, options: argparse.Namespace) -> Forward:
-    library = ctypes.CDLL(str(options.library.resolve()))
-    library.quern_error_message.restype = ctypes.c_char_p
-    error, runtime, source, classifier, context = (ctypes.c_void_p() for _ in range(5))
-
-    def call(function: Any, *arguments: Any) -> None:
-        if function(*arguments, ctypes.byref(error)) != 0:
-            sys.exit(library.quern_error_message(error).decode())
-
-    settings = ClassifierOptions(
-        size=ctypes.sizeof(ClassifierOptions), threads=options.threads, device=b"cpu"
-    )
-    call(library.quern_runtime_create, None, ctypes.byref(runtime))
-    call(library.quern_source_open, bytes(folder), None, ctypes.byref(source))
-    call(library.quern_classifier_load, runtime, source, ctypes.byref(settings), ctypes.byref(classifier))
-    running = ContextOptions(size=ctypes.sizeof(ContextOptions), threads=options.threads)
-    call(library.quern_classifier_context_create, classifier, ctypes.byref(running), ctypes.byref(context))
+    library = Library(options.library.resolve())
+    runtime = library.get(ctypes.c_void_p, "runtime_create", None)
+    source = library.get(ctypes.c_void_p, "source_open", bytes(folder), None)
+    settings = ClassifierOptions(ctypes.sizeof(ClassifierOptions), threads=options.threads, device=b"cpu")
+    classifier = library.get(ctypes.c_void_p, "classifier_load", runtime, source, ctypes.byref(settings))
+    running = ContextOptions(ctypes.sizeof(ContextOptions), options.threads)
+    context = library.get(ctypes.c_void_p, "classifier_context_create", classifier, ctypes.byref(running))
     image = np.ascontiguousarray(input_for(folder).transpose(0, 2, 3, 1))
     logits = np.empty((1, config_of(folder)["num_classes"]), np.float32)
     arguments = image.ctypes, ctypes.c_size_t(1), logits.ctypes, ctypes.c_size_t(logits.size)
 
     def forward() -> Floats:
-        call(library.quern_classify, context, *arguments)
+        library.call("classify", context, *arguments)
         return logits
 
     return forward
@@ -179,7 +171,7 @@ def compare(folder: Path, options: argparse.Namespace) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path, nargs="+", help="folders in timm's format")
-    parser.add_argument("--library", type=Path, default=Path("build/release/lib/libquern.so"))
+    parser.add_argument("--library", type=Path, default=DEFAULT_LIBRARY)
     parser.add_argument("--work", type=Path, default=Path("build/onnx"), help="keeps the ONNX exports")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)

@@ -27,7 +27,8 @@ function(quern_tests folder)
     target_include_directories(${name}_test PRIVATE tests)
     target_compile_options(${name}_test PRIVATE -O0) # halves the build; the code under test is optimised
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                         PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
   endif()
   file(GLOB tools CONFIGURE_DEPENDS tests/${folder}/*_tool.cpp)
   foreach(source IN LISTS tools)

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+# The tests expect the CPU to be the best device. A real GPU is held to `quern check` and `quern verify`.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def hub_folder(name):

@@ -30,6 +30,7 @@ const std::vector<Setting>& settings() {
       {"5 x 5", {1, 4, 19}, {{5, 1, 2, 2}, {5, 1, 2, 2}}},
       {"5 x 5, stride 2, padded at the end", {2, 6, 34}, {{5, 2, 1, 2}, {5, 2, 1, 2}}},
       {"7 x 7", {1, 3, 21}, {{7, 1, 3, 3}, {7, 1, 3, 3}}},
+      {"9 x 11, stride 2 across", {1, 18, 20}, {{9, 1, 4, 4}, {11, 2, 5, 5}}},
       {"4 x 4, stride 4", {1, 8, 13}, {{4, 4}, {4, 4}}},
       {"3 x 3, dilated downwards", {1, 9, 9}, {{3, 1, 1, 1, 2}, {3, 1, 1, 1}}},
       {"2 x 3, each axis its own", {3, 7, 8}, {{2, 2, 0, 1, 3}, {3, 1, 2, 0, 2}}},
@@ -90,8 +91,9 @@ void add_hard_cases(
   });
   for (const int64_t width : {9, 13}) {
     suite.add(fmt::format("each epilogue, {} places wide", width), [=](CaseBuilder& c) {
-      const Value x = c.input({2, 3, width, 19});
-      const auto apply_to = weigh(c, 19, three_by_three());
+      const int64_t channels = width == 9 ? 19 : 20;
+      const Value x = c.input({2, 3, width, channels});
+      const auto apply_to = weigh(c, channels, three_by_three());
       return with_each_epilogue(c, [&] { return apply_to(x); });
     });
   }
@@ -106,7 +108,7 @@ void add_hard_cases(
 }  // namespace
 
 void add_cases(Suite& suite, const ir::Windows& /*op*/) {
-  add_settings(suite, {1, 19},
+  add_settings(suite, {1, 12, 19},
                [](CaseBuilder&, Value x, const Window& window) { return apply(ir::Windows{window, -2}, x); });
   suite.add_timed("3 x 3 of 56 x 56 x 64", [](CaseBuilder& c) {
     return Values{apply(ir::Windows{three_by_three()}, c.input({1, 56, 56, 64}))};
@@ -172,7 +174,7 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
 }
 
 void add_cases(Suite& suite, const ir::DepthwiseConv& /*op*/) {
-  add_settings(suite, {3, 37}, depthwise);
+  add_settings(suite, {3, 36, 37}, depthwise);
   suite.add("a quantised filter", [](CaseBuilder& c) {
     return Values{c.builder.add(ir::DepthwiseConv{three_by_three()},
                                 {c.input({1, 4, 4, 64}), c.floats({9, 64}, format::q8_0)})};

@@ -34,6 +34,7 @@ struct Gpu {
   int ordinal = 0;
   int multiprocessors = 0;
   int shared_bytes = 0;  // that a block may ask for
+  bool has_memory_pools = false;
   bool has_hopper_code = false;
 
   // CUDA keeps the current device for each thread, so every entry into the backend sets it.

@@ -109,7 +109,8 @@ class Instance final : public kit::Instance {
     if (cudaGraphExec_t recording = recording_for(run)) {
       check(cudaGraphLaunch(recording, stream_.get()), "replaying a run");
     } else {
-      launch_steps(run);
+      needed_ = needed_steps(program_.lowered, run.outputs);
+      launch_steps();
       check(cudaGetLastError(), "launching a kernel");
     }
     for (const Output& output : outputs_) {
@@ -119,6 +120,7 @@ class Instance final : public kit::Instance {
   }
 
   bool poll(bool wait) override {
+    program_.gpu.enter();
     const cudaError_t status = wait ? cudaStreamSynchronize(stream_.get()) : cudaStreamQuery(stream_.get());
     if (status == cudaErrorNotReady) return false;
     check(status, "running");
@@ -136,6 +138,7 @@ class Instance final : public kit::Instance {
   }
 
   std::span<const quern_plugin_event> events() override {
+    program_.gpu.enter();
     events_.clear();
     int64_t begin = 0;
     for (int32_t index = 0; index + 1 < std::ssize(marks_); ++index) {
@@ -207,7 +210,8 @@ class Instance final : public kit::Instance {
     for (Output& output : outputs_) output.pinned = std::exchange(next, next + output.bytes);
   }
 
-  void launch_steps(const kit::Run& run) {
+  // It throws nothing, which would leave a recording open.
+  void launch_steps() {
     const Gpu& gpu = program_.gpu;
     Frame frame = {sizes_,
                    addresses_,
@@ -218,7 +222,6 @@ class Instance final : public kit::Instance {
           frame.queue,
           {{{transferred_.get(), memory_.get() + plan_.first_input, (plan_.bytes - plan_.first_input) / 4}},
            1});
-    needed_ = needed_steps(program_.lowered, run.outputs);
     if (!marks_.empty()) cudaEventRecord(marks_[0].get(), stream_.get());
     for (size_t index = 0; index < needed_.size(); ++index) {
       if (!has_work(index)) continue;
@@ -246,8 +249,9 @@ class Instance final : public kit::Instance {
     const auto [entry, is_new] = recordings_.try_emplace(key_);
     if (is_new || entry->second) return entry->second.get();
 
+    needed_ = needed_steps(program_.lowered, run.outputs);
     check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "recording a run");
-    launch_steps(run);
+    launch_steps();
     const cudaError_t launched = cudaGetLastError();
     cudaGraph_t captured = nullptr;
     const cudaError_t ended = cudaStreamEndCapture(stream_.get(), &captured);

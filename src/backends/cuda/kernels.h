@@ -141,9 +141,11 @@ struct Products {
   int64_t sharers = 1;
 };
 
-// The most rows that multiply_rows() takes, since each block holds them all.
-constexpr int64_t most_held_rows(int64_t columns) {
-  return columns > 28672 ? 0 : std::clamp<int64_t>(16384 / columns, 1, 8);
+// The most rows that multiply_rows() takes, since each block holds them all: one row at under three bytes a
+// column, beside its sums.
+constexpr int64_t most_held_rows(int64_t columns, int shared_bytes) {
+  const int most_columns = std::min(28672, (shared_bytes - (10 << 10)) / 3);
+  return columns > most_columns ? 0 : std::clamp<int64_t>(16384 / columns, 1, 8);
 }
 
 // Streams the weights past a few rows. `bulk` uses sm_90's copy engine.
@@ -252,6 +254,12 @@ struct Grid {
   struct Axis {
     int64_t extent, places;
     int size, stride, pad, dilation;
+
+    // Where a tap of the window at `place` lies, or -1 in the padding.
+    constexpr int64_t source_of(int64_t place, int64_t tap) const {
+      const int64_t source = place * stride + tap * dilation - pad;
+      return source < 0 || source >= extent ? -1 : source;
+    }
   };
 
   Axis down, across;

@@ -58,12 +58,12 @@ void add_kernels(kit::KernelTable& table, const Gpu& gpu) {
   table.add("launch.replay", "matmul", QUERN_ROLE_FUSION);
 }
 
-std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches) {
+std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches, const Gpu& gpu) {
   for (const std::string_view row : rows_needed(graph, graph[id], switches)) {
     if (std::string reason = switches.refusal(row); !reason.empty()) return reason;
   }
   if (graph[id].as<ir::ExpertMatmul>() != nullptr &&
-      most_held_rows(graph[graph[id].operands[0]].type.columns()) == 0)
+      most_held_rows(graph[graph[id].operands[0]].type.columns(), gpu.shared_bytes) == 0)
     return "its rows are too long for shared memory";
   return "";
 }

@@ -47,7 +47,7 @@ struct Lowered {
 
 void add_kernels(kit::KernelTable& table, const Gpu& gpu);
 // Why lower() cannot take this node; empty if it can.
-std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches);
+std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& switches, const Gpu& gpu);
 Lowered lower(const ir::Graph& graph, const kit::Switches& switches, const Gpu& gpu);
 
 }  // namespace quern::cuda

@@ -26,7 +26,7 @@ class Device final : public kit::Device {
   }
 
   std::string refusal(const ir::Graph& graph, ir::Id node, const kit::Switches& switches) const override {
-    return cuda::refusal(graph, node, switches);
+    return cuda::refusal(graph, node, switches, gpu_);
   }
 
   std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switches& switches,
@@ -55,7 +55,8 @@ std::vector<kit::DeviceEntry> devices() {
     const int capability = 10 * properties.major + properties.minor;
     if (capability < 75) continue;
     const Gpu gpu = {ordinal, properties.multiProcessorCount,
-                     static_cast<int>(properties.sharedMemPerBlockOptin)};
+                     static_cast<int>(properties.sharedMemPerBlockOptin),
+                     properties.memoryPoolsSupported != 0};
     entries.push_back({fmt::format("cuda:{}", ordinal), properties.name, fmt::format("sm_{}", capability),
                        QUERN_RANK_GPU, [gpu](const kit::Options&) { return std::make_unique<Device>(gpu); }});
   }

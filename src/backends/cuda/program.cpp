@@ -19,6 +19,14 @@ void upload(void* target, const void* source, int64_t bytes) {
 
 void await_loading() { check(cudaStreamSynchronize(loading_stream()), "loading weights"); }
 
+// Memory from a pool is freed without waiting for the other threads' work.
+std::shared_ptr<uint8_t> loading_room(const Gpu& gpu, int64_t bytes) {
+  if (!gpu.has_memory_pools) return allocate(bytes, "loading weights");
+  void* room = nullptr;
+  check(cudaMallocAsync(&room, bytes, loading_stream()), "loading weights");
+  return {static_cast<uint8_t*>(room), [](void* memory) { cudaFreeAsync(memory, loading_stream()); }};
+}
+
 class Program final : public kit::Program {
  public:
   Program(const ir::Graph& graph, const kit::Switches& switches, const Gpu& gpu)
@@ -26,6 +34,10 @@ class Program final : public kit::Program {
     for (const Stored& stored : compiled_.lowered.stored) bytes_ += round_up(stored.bytes, alignment);
     for (const Step& step : compiled_.lowered.steps) steps_.push_back(step.info);
   }
+
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program() override { cudaSetDevice(compiled_.gpu.ordinal); }
 
   std::span<const kit::StepInfo> steps() const override { return steps_; }
 
@@ -67,17 +79,14 @@ class Program final : public kit::Program {
       upload(home + 4 * first_row * columns, values.data(), 4 * std::ssize(values));
       return await_loading();
     }
-    void* room = nullptr;
-    check(cudaMallocAsync(&room, row_count * row_bytes, loading_stream()), "loading weights");
-    const auto release = [](void* memory) { cudaFreeAsync(memory, loading_stream()); };
-    const std::unique_ptr<void, decltype(release)> owner(room);
-    upload(room, rows, row_count * row_bytes);
+    const std::shared_ptr<uint8_t> room = loading_room(compiled_.gpu, row_count * row_bytes);
+    upload(room.get(), rows, row_count * row_bytes);
     // Each expert starts a new tile.
     const Matrix& shape = stored.matrix;
     for (int64_t done = 0; done < row_count; done += shape.rows) {
       const int64_t row = first_row + done;
-      pack({loading_stream(), compiled_.gpu.multiprocessors}, format, shape,
-           static_cast<uint8_t*>(room) + done * row_bytes, std::min(shape.rows, row_count - done),
+      pack({loading_stream(), compiled_.gpu.multiprocessors}, format, shape, room.get() + done * row_bytes,
+           std::min(shape.rows, row_count - done),
            home + row / shape.rows * shape.bytes() + row % shape.rows / tile_rows * shape.tile_bytes);
     }
     check(cudaGetLastError(), "packing weights");

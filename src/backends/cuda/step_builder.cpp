@@ -135,7 +135,7 @@ int StepBuilder::write_in_place(Id id, Id old_version) {
 HalvesOperand StepBuilder::write_halves(Id id) {
   const ir::Type& type = graph[id].type;
   const bool holds = switches.usable("matmul.stream") || switches.usable("matmul.rows");
-  HalvesOperand halves = {no_buffer, &type, holds ? most_held_rows(type.columns()) : 0};
+  HalvesOperand halves = {no_buffer, &type, holds ? most_held_rows(type.columns(), gpu.shared_bytes) : 0};
   halves.buffer = new_scratch([halves](ir::Sizes sizes) { return halves.at(sizes).bytes(); });
   return halves_[id] = halves;
 }
