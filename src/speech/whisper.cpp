@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 #include <random>
 
 #include "base/resources.h"
@@ -30,14 +31,37 @@ class Whisper final : public Recogniser {
                   const Reporter& reporter) const override {
     TranscribeOptions options = given;
     options.threads = resolve_thread_count(options.threads);
-    WhisperDecoder decoder(program_, info_, tokenizer_, options, reporter);
+    check_options(options, info_.tokens);
+    // Making a GPU's memory and recordings takes as long as hearing a window. Its plan has room for one of
+    // these.
+    const bool is_plain = options.batch == 1 && options.beam == 1 && device().is_gpu();
+    Spare own = exchange_spare({});
+    if (!own.runner || !is_plain || own.threads != options.threads) {
+      own = {nullptr, options.threads};
+      own.runner =
+          std::make_unique<WhisperRunner>(program_, info_, options.batch, options.beam, options.threads);
+    }
+    WhisperDecoder decoder(*own.runner, info_, tokenizer_, options, reporter);
     transcribe_windows(audio, decoder, info_, tokenizer_, options, on_segment, reporter);
+    if (is_plain) exchange_spare(std::move(own));
   }
 
  private:
+  struct Spare {
+    std::unique_ptr<WhisperRunner> runner;
+    int threads = 0;
+  };
+
+  Spare exchange_spare(Spare next) const {
+    const std::scoped_lock lock(spare_mutex_);
+    return std::exchange(spare_, std::move(next));
+  }
+
   WhisperInfo info_;
   Tokenizer tokenizer_;
   std::shared_ptr<const Program> program_;
+  mutable std::mutex spare_mutex_;
+  mutable Spare spare_;  // from the last call that ended well
 };
 
 }  // namespace

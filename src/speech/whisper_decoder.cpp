@@ -17,29 +17,6 @@ constexpr int most_windows = 64;
 constexpr float temperature_step = 0.2F;
 constexpr float most_remembered_temperature = 0.5F;
 
-TranscribeOptions checked(TranscribeOptions options, const WhisperTokens& tokens) {
-  if (options.beam < 1 || options.beam > most_beams) {
-    fail(Code::invalid_argument, "the number of beams is {}: give 1 to {}", options.beam, most_beams);
-  }
-  if (options.batch < 1 || options.batch > most_windows) {
-    fail(Code::invalid_argument, "the batch is {} windows: give 1 to {}", options.batch, most_windows);
-  }
-  if (!(options.temperature >= 0 && options.temperature <= 2)) {
-    fail(Code::invalid_argument, "the temperature is {}: give 0 to 2", options.temperature);
-  }
-  if (options.beam > 1 && options.temperature > 0) {
-    fail(Code::invalid_argument, "beam search does not sample: use one beam, or a temperature of 0");
-  }
-  if (options.batch > 1 && options.use_previous_text) {
-    fail(Code::invalid_argument,
-         "windows in a batch cannot see the text before them: use a batch of 1, or no previous text");
-  }
-  if (options.translate && tokens.languages.empty()) {
-    fail(Code::unsupported, "this model knows only English, so it cannot translate: use a multilingual one");
-  }
-  return options;
-}
-
 const WhisperLanguage* language_named(std::string_view name, const WhisperTokens& tokens) {
   if (name.empty()) return nullptr;
   const std::string upper = ascii_upper(name);
@@ -80,15 +57,36 @@ bool shows_language(const WindowText& text, float probability) {
 
 }  // namespace
 
-WhisperDecoder::WhisperDecoder(std::shared_ptr<const Program> program, const WhisperInfo& info,
-                               const Tokenizer& tokenizer, const TranscribeOptions& options,
-                               const Reporter& reporter)
+void check_options(const TranscribeOptions& options, const WhisperTokens& tokens) {
+  if (options.beam < 1 || options.beam > most_beams) {
+    fail(Code::invalid_argument, "the number of beams is {}: give 1 to {}", options.beam, most_beams);
+  }
+  if (options.batch < 1 || options.batch > most_windows) {
+    fail(Code::invalid_argument, "the batch is {} windows: give 1 to {}", options.batch, most_windows);
+  }
+  if (!(options.temperature >= 0 && options.temperature <= 2)) {
+    fail(Code::invalid_argument, "the temperature is {}: give 0 to 2", options.temperature);
+  }
+  if (options.beam > 1 && options.temperature > 0) {
+    fail(Code::invalid_argument, "beam search does not sample: use one beam, or a temperature of 0");
+  }
+  if (options.batch > 1 && options.use_previous_text) {
+    fail(Code::invalid_argument,
+         "windows in a batch cannot see the text before them: use a batch of 1, or no previous text");
+  }
+  if (options.translate && tokens.languages.empty()) {
+    fail(Code::unsupported, "this model knows only English, so it cannot translate: use a multilingual one");
+  }
+}
+
+WhisperDecoder::WhisperDecoder(WhisperRunner& runner, const WhisperInfo& info, const Tokenizer& tokenizer,
+                               const TranscribeOptions& options, const Reporter& reporter)
     : info_(info),
-      options_(checked(options, info.tokens)),
+      options_(options),
       language_(language_named(options.language, info.tokens)),
       judge_(info.tokens, tokenizer, options.fallback),
       prompt_(prompt_from(options.prompt, info, tokenizer, reporter)),
-      runner_(std::move(program), info, options.batch, options.beam, options.threads),
+      runner_(runner),
       seeds_(options.seed) {}
 
 void WhisperDecoder::add_window(std::vector<float> features, int64_t frames) {

@@ -10,10 +10,13 @@
 
 namespace quern {
 
+// Fails for a search or a task that the model cannot honour.
+void check_options(const TranscribeOptions& options, const WhisperTokens& tokens);
+
 class WhisperDecoder {
  public:
-  // Fails for options that the model cannot honour. It borrows `info` and `tokenizer`.
-  WhisperDecoder(std::shared_ptr<const Program> program, const WhisperInfo& info, const Tokenizer& tokenizer,
+  // It borrows all but `reporter`. `options` are checked, and the runner has room for their batch and beams.
+  WhisperDecoder(WhisperRunner& runner, const WhisperInfo& info, const Tokenizer& tokenizer,
                  const TranscribeOptions& options, const Reporter& reporter);
 
   // Up to options.batch windows, each with `frames` of audio, and then their texts. `on_step` may throw.
@@ -34,11 +37,11 @@ class WhisperDecoder {
   void search(std::span<const std::vector<int32_t>> prefixes, const std::function<void()>& on_step);
 
   const WhisperInfo& info_;
-  TranscribeOptions options_;
+  const TranscribeOptions& options_;
   const WhisperLanguage* language_;  // null until it is known
   WhisperJudge judge_;
   WhisperPrompt prompt_;
-  WhisperRunner runner_;
+  WhisperRunner& runner_;
   std::vector<WindowText> windows_;
   std::mt19937_64 seeds_;
 };

@@ -95,23 +95,26 @@ std::vector<float> Recording::features(Frames frames, int64_t total, const MelSp
   const int64_t first = frames.first * hop - margin;
   const int64_t end = std::min(frames.end * hop, samples_read());
   std::vector<float> padded((heard - 1) * hop + 2 * margin);
-  for (int64_t index = 0; index < std::ssize(padded); ++index) {
-    // The recording is mirrored at its start.
-    if (const int64_t sample = std::abs(first + index); sample < end)
-      padded[index] = samples_[sample - first_sample_];
+  // The recording is mirrored at its start.
+  const int64_t mirrored = std::max<int64_t>(-first, 0);
+  for (int64_t index = 0; index < mirrored; ++index) {
+    if (const int64_t sample = -first - index; sample < end) padded[index] = samples_[sample - first_sample_];
   }
+  std::copy_n(samples_.begin() + (first + mirrored - first_sample_),
+              std::min(std::ssize(padded), end - first) - mirrored, padded.begin() + mirrored);
 
   constexpr float least_level = -10;
   constexpr float range = 8;  // in powers of ten, below the window's highest
   std::vector<float> levels(total * mel.options().bands, least_level);
-  const std::span<float> powers = std::span(levels).first(heard * mel.options().bands);
-  mel.compute(padded, powers, threads);
-  // On one thread, the logarithms would take a GPU's window a quarter longer.
-  constexpr int64_t share = 1 << 16;
-  std::vector<float> highest(divide_up(std::ssize(powers), share));
+  // A GPU waits for this, so the threads take the logarithms too.
+  constexpr int64_t share = 128;  // frames
+  const int64_t bands = mel.options().bands;
+  std::vector<float> highest(divide_up(heard, share));
   parallel_for(threads, std::ssize(highest), [&](int64_t index, int) {
+    const int64_t start = index * share;
     const std::span<float> own =
-        powers.subspan(index * share, std::min(share, std::ssize(powers) - index * share));
+        std::span(levels).subspan(start * bands, std::min(share, heard - start) * bands);
+    mel.compute(std::span(padded).subspan(start * hop), own);
     for (float& value : own) value = std::max(least_level, std::log10(value));
     highest[index] = std::ranges::max(own);
   });

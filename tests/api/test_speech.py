@@ -10,8 +10,10 @@ from recordings import spoken, wav_bytes
 from tiny_parakeet import save_parakeet
 
 
-@pytest.mark.parametrize("architecture", ["parakeet", "whisper"])
-def test_every_kind_of_audio_from_two_threads_and_wrong_calls(build, architecture, tmp_path):
+@pytest.mark.parametrize("architecture", ["parakeet", "whisper", "whisper on a GPU"])
+def test_every_kind_of_audio_from_two_threads_and_wrong_calls(build, architecture, tmp_path, monkeypatch):
+    if architecture.endswith("GPU"):  # where a call takes over the caches of the one before
+        monkeypatch.setenv("QUERN_BACKEND_PATH", f"{build}/tests/plugins/gpu:{build}/lib/quern")
     model, languages = tmp_path, set()
     if architecture == "parakeet":
         save_parakeet(model)
