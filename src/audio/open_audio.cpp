@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "audio/decoder.h"
@@ -97,8 +98,8 @@ class ConvertedStream final : public AudioStream {
       fail(code_, "{} has the sample {} at {:.3f} seconds: samples should lie from -1 to 1", name_, *odd,
            static_cast<double>(decoded_ + (odd - waiting_.begin())) / decoder_->sample_rate());
     }
-    float total = 0;
-    for (const float sample : waiting_) total += std::abs(sample);
+    const float total = std::transform_reduce(waiting_.begin(), waiting_.end(), 0.0F, std::plus(),
+                                              [](float sample) { return std::abs(sample); });
     if (total > loudest_level * static_cast<float>(waiting_.size())) {
       fail(code_,
            "{} has samples of about {:.0f} at {:.1f} seconds, and they should lie from -1 to 1: if they were "

@@ -20,7 +20,7 @@ int64_t background_frames(std::span<const float> features, int64_t bands) {
   int64_t unchanged = frames;
   std::vector<double> totals(frames + 1);
   for (int64_t group = 0; group < groups; ++group) {
-    for (int64_t frame = 0; frame < frames; ++frame) {
+    for (int64_t frame = 0; frame < unchanged; ++frame) {
       const auto levels = features.subspan(frame * bands + group * width, width);
       totals[frame + 1] = std::accumulate(levels.begin(), levels.end(), totals[frame]);
     }

@@ -70,8 +70,9 @@ bool Recording::is_steady(Frames frames) const {
     for (int64_t frame = first; frame < first + syllable; ++frame) sum += power(frame);
     least = std::min(least, sum);
     most = std::max(most, sum);
+    if (most >= 2 * least) return false;
   }
-  return most < 2 * least;
+  return true;
 }
 
 int64_t Recording::best_pause(Frames frames) const {

@@ -28,7 +28,6 @@ __global__ void __launch_bounds__(tile_threads)
     depthwise_tile_kernel(const Grid grid, const Tile tile, const float* image, const float* filter,
                           const Epilogue epilogue, float* y) {
   extern __shared__ __align__(16) float held_taps[];
-  release_next();
   const auto channels = static_cast<int>(grid.channels);
   const int taps = grid.down.size * grid.across.size;
   float* held_inputs = held_taps + taps * tile_channels;
@@ -63,6 +62,8 @@ __global__ void __launch_bounds__(tile_threads)
   const int64_t first_row = (item * grid.down.places + first_down + line) * grid.across.places + across;
 
   await_inputs();
+  // Any sooner, and many kernels would wait at once, each crowded onto the few multiprocessors with room.
+  release_next();
   for (int down = threadIdx.x / 32; down < tile.height; down += tile_threads / 32) {
     const float* source = corner + down * grid.across.extent * channels;
     const bool has_line = is_real && down >= lines.x && down < lines.y;
