@@ -1,6 +1,6 @@
 // An input is one of whisper.cpp's model files. The least of them is large, so between its parts lie runs of
 // zeros, each as long as the four bytes after the separator say.
-#include "base/bytes.h"
+#include "base/numbers.h"
 #include "import/whisper.h"
 #include "models/whisper.h"
 #include "use_tensors.h"

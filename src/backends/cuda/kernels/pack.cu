@@ -124,8 +124,10 @@ __device__ float value_at(const Format& format, const Matrix& matrix, int64_t ro
     const uint8_t* both = scales + 4 * block + 2 * which;
     return half(shared, 0) * both[0] * level + half(shared, 1) * both[1];
   }
-  if (format.group_scales == GroupScales::signed_bytes)
-    return half(shared, 0) * (scales[k / 16 * 2 + which] - 128) * level;
+  if (format.group_scales == GroupScales::signed_bytes) {
+    const int scale = scales[k / 16 * 2 + which] - 128;
+    return half(shared, 0) * scale * level;
+  }
   return format.has_minimum() ? half(scales, 2 * block) * level + half(scales, 2 * block + 1)
                               : half(scales, block) * level;
 }

@@ -28,7 +28,7 @@ __device__ inline void multiply_add(float* sums, const uint32_t* a, uint32_t b0,
 template <bool Transposed = false>
 __device__ inline uint4 load_matrices(const void* row) {
   uint4 m;
-  if constexpr (Transposed) {
+  if constexpr (Transposed) {  // NOLINT(bugprone-branch-clone): it does not read the instructions
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
                  : "r"(shared_address(row))
@@ -70,8 +70,8 @@ __device__ void settle(float (&sums)[Count]) {
 }
 
 // clang-format off
-#define QUERN_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define QUERN_16(i) QUERN_4(i), QUERN_4(i + 4), QUERN_4(i + 8), QUERN_4(i + 12)
+#define QUERN_4(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
+#define QUERN_16(i) QUERN_4(i), QUERN_4((i) + 4), QUERN_4((i) + 8), QUERN_4((i) + 12)
 #define QUERN_OPERANDS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int{Transposed})
 #define QUERN_FIRST_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define QUERN_FIRST_32 QUERN_FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"

@@ -77,7 +77,9 @@ class Unit {
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
       const int r = 4 * step + part;
-      const auto of_row = [&](half2 both) { return r % 2 == 0 ? __low2half2(both) : __high2half2(both); };
+      const auto of_row = [&](const half2& both) {
+        return r % 2 == 0 ? __low2half2(both) : __high2half2(both);
+      };
       if constexpr (encoding == Encoding::f16) {
         a[part] = lows_[r];
       } else if constexpr (encoding == Encoding::bf16) {
