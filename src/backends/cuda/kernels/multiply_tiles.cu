@@ -238,7 +238,7 @@ __device__ void end_block(const Job& job, const Product& product, const Sums& su
 }
 
 template <int Tokens, bool Warpgroups>
-__device__ void multiply_block(const Job& job, uint8_t* shared) {
+__device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) {
   using Input = std::conditional_t<Warpgroups, BulkInput<Tokens>, PlainInput<Tokens>>;
   // Few tokens are bound by the weights' stream, which an early start of later kernels would slow.
   if (Tokens != Halves::few_rows) release_next();
@@ -279,18 +279,23 @@ __device__ void multiply_block(const Job& job, uint8_t* shared) {
   float own[Tokens / 2] = {};
   with_unit(weight.format, [&](auto format) {
     using Weights = Unit<decltype(format)::value>;
-    // Unrolled, F16 weights would load straight into operands, and the assembler would then wait for each
-    // product.
-    constexpr int unrolled = Warpgroups && Weights::has_codes ? run_units : 1;
-    for (int first = 0; first < units; first += run_units) {
-      const uint8_t* chunk = nullptr;
-#pragma unroll unrolled
-      for (int place = 0; place < run_units; ++place) {
-        if (place > 0 && !Weights::has_whole_runs && first + place >= units) break;
-        if (place % Weights::in_chunk == 0) chunk = stream.await();
-        input.multiply(first + place, place, Weights(chunk, place % Weights::in_chunk, lane), own);
-        if ((place + 1) % Weights::in_chunk == 0) stream.release();
-      }
+    const uint8_t* chunk = nullptr;
+    const auto multiply = [&](int unit, int place) {
+      if (place % Weights::in_chunk == 0) chunk = stream.await();
+      input.multiply(unit, place, Weights(chunk, place % Weights::in_chunk, lane), own);
+      if ((place + 1) % Weights::in_chunk == 0) stream.release();
+    };
+    // The assembler would wait for each product, in every format, if an unrolled run could end early or if
+    // F16 weights loaded straight into its operands. It says so with the note C7511 or C7513.
+    constexpr bool unrolled = Warpgroups && Weights::has_codes;
+    int unit = 0;
+    for (; unrolled && unit + run_units <= units; unit += run_units) {
+#pragma unroll
+      for (int place = 0; place < run_units; ++place) multiply(unit + place, place);
+    }
+    if constexpr (!unrolled || !Weights::has_whole_runs) {
+#pragma unroll 1
+      for (; unit < units; ++unit) multiply(unit, unit % run_units);
     }
     if constexpr (Warpgroups) await_products<0>();
     settle(own);
