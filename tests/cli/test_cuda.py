@@ -1,6 +1,6 @@
 """The CUDA plugin where it finds no GPU. On one, `quern check` and `quern verify` are its tests."""
 
-import ctypes.util
+import ctypes
 import json
 
 import pytest
@@ -15,7 +15,11 @@ def plugin(build):
 @pytest.fixture
 def reason():
     """Where there is a driver, conftest.py has hidden its GPUs."""
-    return "no CUDA-capable device" if ctypes.util.find_library("cuda") else "there is no NVIDIA driver"
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "there is no NVIDIA driver"
+    return "no CUDA-capable device"
 
 
 def test_devices_gives_the_reason(quern, reason):
