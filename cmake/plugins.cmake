@@ -42,6 +42,10 @@ endfunction()
 function(quern_cpu_variant variant)
   quern_plugin(cpu-${variant})
   quern_cpu_kernels(quern-cpu-${variant} ${variant} ${ARGN})
+  if(NOT QUERN_SANITIZE AND NOT QUERN_UNITY_KERNELS)
+    # What a compiler inlines depends on the size of the file, and these were tuned one by one.
+    set_target_properties(quern-cpu-${variant} PROPERTIES UNITY_BUILD OFF)
+  endif()
 endfunction()
 
 # base/processor.cpp holds what each variant needs of a processor.
