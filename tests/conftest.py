@@ -10,6 +10,12 @@ ROOT = Path(__file__).resolve().parent.parent
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
+def pytest_runtest_setup(item):
+    mark = item.get_closest_marker("unsanitized")
+    if mark and os.environ.get("QUERN_SANITIZED"):
+        pytest.skip(mark.args[0])
+
+
 def hub_folder(name):
     from huggingface_hub import snapshot_download
 
@@ -30,3 +36,13 @@ def smollm2():
 @pytest.fixture(scope="session")
 def gpt2():
     return hub_folder("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def whisper_tiny():
+    return hub_folder("openai/whisper-tiny")
+
+
+@pytest.fixture(scope="session")
+def resnet18():
+    return hub_folder("timm/resnet18.a1_in1k")

@@ -13,9 +13,7 @@ from graph_api import Graph, Instance, Library, QuernError
 ROOT = Path(__file__).resolve().parent.parent.parent
 EXAMPLES = ROOT / "examples"
 
-pytestmark = pytest.mark.skipif(
-    bool(os.environ.get("QUERN_SANITIZED")), reason="ASan must be linked into the program"
-)
+pytestmark = pytest.mark.unsanitized("ASan must be linked into the program")
 
 
 def run(*command, **options):

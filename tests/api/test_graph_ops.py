@@ -1,7 +1,6 @@
 """Every op, through the C API, against PyTorch. This ties the reference interpreter to an outside truth."""
 
 import math
-import os
 import re
 from pathlib import Path
 
@@ -11,9 +10,7 @@ import torch
 from graph_api import Graph, Instance, Library, QuernError, c
 from torch.nn import functional as F
 
-pytestmark = pytest.mark.skipif(
-    bool(os.environ.get("QUERN_SANITIZED")), reason="ASan must be linked into Python"
-)
+pytestmark = pytest.mark.unsanitized("ASan must be linked into Python")
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 INT = torch.int32

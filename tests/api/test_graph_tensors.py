@@ -1,7 +1,6 @@
 """The names, values and settings that a graph finds in each kind of source."""
 
 import json
-import os
 
 import gguf
 import numpy as np
@@ -10,9 +9,7 @@ import torch
 from graph_api import Graph, Instance, Library, QuernError, Size, c
 from safetensors.torch import load_file, save_file
 
-pytestmark = pytest.mark.skipif(
-    bool(os.environ.get("QUERN_SANITIZED")), reason="ASan must be linked into Python"
-)
+pytestmark = pytest.mark.unsanitized("ASan must be linked into Python")
 
 NOT_FOUND, BAD_FILE, UNSUPPORTED = 2, 3, 4
 

@@ -1,6 +1,5 @@
 """The shared library's face, and the installed package."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -37,7 +36,7 @@ def test_a_moved_installation_uses_its_own_plugins(moved, tmp_path):
     assert output_of(moved / "bin/quern", "run", model, "-p", "?", cwd="/") == "Yes€!"
 
 
-@pytest.mark.skipif(bool(os.environ.get("QUERN_SANITIZED")), reason="ASan must be linked into the program")
+@pytest.mark.unsanitized("ASan must be linked into the program")
 def test_a_c_program_builds_against_the_package(moved, tmp_path):
     flags = "-DCMAKE_C_FLAGS=-std=c99 -pedantic -Wall -Wextra -Werror"
     strict = "-DCMAKE_NO_SYSTEM_FROM_IMPORTED=ON"  # so that the header's warnings count too

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,16 +10,16 @@ from tiny_parakeet import save_parakeet
 
 
 @pytest.mark.parametrize("architecture", ["parakeet", "whisper", "whisper on a GPU"])
-def test_every_kind_of_audio_from_two_threads_and_wrong_calls(build, architecture, tmp_path, monkeypatch):
+def test_every_kind_of_audio_from_two_threads_and_wrong_calls(
+    build, whisper_tiny, architecture, tmp_path, monkeypatch
+):
     if architecture.endswith("GPU"):  # where a call takes over the caches of the one before
         monkeypatch.setenv("QUERN_BACKEND_PATH", f"{build}/tests/plugins/gpu:{build}/lib/quern")
     model, languages = tmp_path, set()
     if architecture == "parakeet":
         save_parakeet(model)
     else:
-        from huggingface_hub import snapshot_download
-
-        model = Path(snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "model.safetensors"]))
+        model = whisper_tiny
         marks = json.loads((model / "generation_config.json").read_text())["lang_to_id"]
         languages = {mark.strip("<|>") for mark in marks}
     samples, rate = spoken("The weather is very nice today.").astype(np.float32), 17000

@@ -1,7 +1,6 @@
 """`check`, `verify`, `plan` and `--profile`."""
 
 import json
-import os
 import re
 from pathlib import Path
 
@@ -99,9 +98,7 @@ def test_skips_are_counted_with_reasons_and_are_no_pass(wrong):
     assert report["devices"][0]["skips"] == [{"reason": "it has no kernel for rotations", "count": 1}]
 
 
-@pytest.mark.skipif(
-    bool(os.environ.get("QUERN_SANITIZED")), reason="the timed shapes take minutes under ASan"
-)
+@pytest.mark.unsanitized("the timed shapes take minutes under ASan")
 def test_perf_times_every_kernel(quern):
     [table] = json.loads(quern("check", "--list", "--json"))["devices"]
     [device] = json.loads(quern("check", "--perf", "--json"))["devices"]

@@ -239,11 +239,8 @@ def test_an_image_model_splits(quern, tmp_path):
     )
 
 
-def test_a_speech_model_splits(quern, tmp_path):
-    from huggingface_hub import snapshot_download
-
-    whisper = snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "model.safetensors"])
+def test_a_speech_model_splits(quern, whisper_tiny, tmp_path):
     (tmp_path / "clip.wav").write_bytes(wav_bytes(spoken("Thank you very much for your help."), 16000))
     assert "very much" in check_splits(
-        quern, ["transcribe", whisper, tmp_path / "clip.wav", "-l", "en"], whisper
+        quern, ["transcribe", whisper_tiny, tmp_path / "clip.wav", "-l", "en"], whisper_tiny
     )

@@ -18,16 +18,16 @@ RATE = 16000
 SENTENCE = "Thank you very much for your help."  # whisper-tiny mishears much of what espeak-ng says
 ENGLISH = ["--language", "en"]
 
+real_weights = pytest.mark.unsanitized("a window of real weights takes most of a minute under ASan")
+
 
 def words(text):
     return re.findall(r"\w+", text.lower())
 
 
 @pytest.fixture(scope="module")
-def whisper():
-    from huggingface_hub import snapshot_download
-
-    return snapshot_download("openai/whisper-tiny", allow_patterns=["*.json", "model.safetensors"]) + ":q8_0"
+def whisper(whisper_tiny):
+    return f"{whisper_tiny}:q8_0"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,7 @@ def clip():
         ("-", "-f wav"),
     ],
 )
+@real_weights
 def test_every_form_of_a_clip_has_the_same_transcript(quern, whisper, clip, tmp_path, name, options):
     data = ffmpeg(clip, options, seekable=name != "-")
     (tmp_path / name).write_bytes(data)
@@ -55,6 +56,7 @@ def test_every_form_of_a_clip_has_the_same_transcript(quern, whisper, clip, tmp_
     assert all(line.startswith(("device: ", "transcribing", "loading")) for line in diagnostics.splitlines())
 
 
+@real_weights
 def test_a_short_word_is_heard(quern, whisper):
     word = spoken("Hello.")[: RATE * 6 // 10]
     assert words(quern("transcribe", whisper, "-", piped=wav_bytes(word, RATE))) == ["hello"]
@@ -65,6 +67,7 @@ def test_silence_has_no_text(quern, whisper):
     assert output == "" and "no speech" in diagnostics
 
 
+@real_weights
 def test_speech_after_long_silence_keeps_its_time(quern, whisper):
     speech = spoken(SENTENCE)
     audio = wav_bytes(np.concatenate([np.zeros(75 * RATE), speech, np.zeros(RATE)]), RATE)
@@ -147,7 +150,7 @@ def test_an_output_may_be_a_link_to_standard_output(quern, rude, recording, tmp_
     assert (tmp_path / "captured").read_text() == quern("transcribe", rude, recording)
 
 
-@pytest.mark.skipif("QUERN_SANITIZED" in os.environ, reason="the sanitizer holds on to freed memory")
+@pytest.mark.unsanitized("the sanitizer holds on to freed memory")
 @pytest.mark.parametrize("architecture", ["rude", "whisper"])
 def test_memory_does_not_grow_with_a_recording(quern, request, architecture):
     speech = spoken(SENTENCE)

@@ -131,7 +131,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(quern, model, tmp_path,
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "precious")]
 
 
-@pytest.mark.skipif(bool(os.environ.get("QUERN_SANITIZED")), reason="ASan needs terabytes of address space")
+@pytest.mark.unsanitized("ASan needs terabytes of address space")
 def test_out_of_memory_names_the_bytes(quern, model):
     limit = limited(resource.RLIMIT_AS, 512 << 20)
     message = quern.error("run", model, "-p", "?", "-t", 1, "-c", 1 << 20, preexec_fn=limit)

@@ -10,7 +10,7 @@ from tiny_models import float64_logits, relative_error
 
 pytestmark = [
     pytest.mark.skipif(platform.machine() != "x86_64", reason="these are x86-64 processors"),
-    pytest.mark.skipif("QUERN_SANITIZED" in os.environ, reason="AddressSanitizer does not run under qemu"),
+    pytest.mark.unsanitized("AddressSanitizer does not run under qemu"),
 ]
 
 

@@ -2,19 +2,10 @@ import json
 import os
 import struct
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 from recordings import wav_bytes
-
-
-@pytest.fixture(scope="session")
-def whisper_tiny():
-    from huggingface_hub import snapshot_download
-
-    files = ["*.json", "merges.txt", "model.safetensors"]
-    return Path(snapshot_download("openai/whisper-tiny", allow_patterns=files))
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,8 @@ same trains could carry fresh milk to market before breakfast. My grandmother wa
 behind the station. One winter the snow fell for nine days. People shared whatever they had. Today
 visitors travel a long way to see the place.""".replace("\n", " ")
 
+real_weights = pytest.mark.unsanitized("a window of real weights takes most of a minute under ASan")
+
 
 def silence(seconds, noise=0.0):
     return np.random.default_rng(1).normal(0, noise, int(seconds * 16000)).astype(np.float32)
@@ -97,6 +99,7 @@ def check_graph(build, path, model, features, tokens, prefix, tmp_path):
     assert max(map(relative_error, output[encoded.size :].reshape(logits.shape), logits)) < 1e-3
 
 
+@real_weights
 def test_tiny_encoder_and_logits(build, whisper_tiny, reference, tmp_path):
     model, processor = reference
     features = processor(spoken(SHORT), sampling_rate=16000, return_tensors="pt").input_features
@@ -261,6 +264,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@real_weights
 def test_same_tokens_as_transformers(segments_of, whisper_tiny, reference, case):
     text, voice, flags, options = CASES[case]
     samples = spoken(text, voice)
@@ -290,6 +294,7 @@ def tiny_bin(write_bin, whisper_tiny, tmp_path_factory):
     return write_bin(whisper_tiny, whisper_tiny, tmp_path_factory.mktemp("bin") / "no ending", "Q8_0")
 
 
+@real_weights
 def test_converted_files_hold_all_that_is_needed(
     run_quern, segments_of, whisper_tiny, reference, tiny_bin, tmp_path
 ):
@@ -310,6 +315,7 @@ def test_converted_files_hold_all_that_is_needed(
 
 
 @pytest.mark.parametrize("kind", ["Q5_0", "Q5_1"])
+@real_weights
 def test_q5_files_of_version_1_are_read(segments_of, write_bin, whisper_tiny, kind, tmp_path):
     file = write_bin(whisper_tiny, whisper_tiny, tmp_path / "model.bin", kind)
     assert words(segments_of(file, spoken(SHORT))) == words(SHORT)
@@ -346,11 +352,13 @@ def test_a_word(segments_of, tiny_bin):
 
 
 @pytest.mark.parametrize("noise", [0, 2e-4, 1e-2])
+@real_weights
 def test_silence(segments_of, tiny_bin, noise):
     assert segments_of(tiny_bin, silence(30, noise)) == []
 
 
 @pytest.mark.parametrize("noise, pause, batch", [(0, 607, 1), (0, 607, 3), (5e-4, 42, 1)])
+@real_weights
 def test_speech_after_silence(segments_of, tiny_bin, noise, pause, batch):
     samples = np.concatenate([silence(pause, noise), spoken(SHORT)])
     segments = segments_of(tiny_bin, samples, "--batch", batch)
@@ -363,6 +371,7 @@ MODES = {"plain": [], "batch": ["--batch", 4], "no timestamps": ["--no-timestamp
 
 
 @pytest.mark.parametrize("mode", MODES)
+@real_weights
 def test_the_noise_of_a_room_has_no_text(run_quern, segments_of, tiny_bin, mode):
     for noise in room(29), room(7, 0.5), room(200):
         assert segments_of(tiny_bin, noise, *MODES[mode]) == [] and not run_quern.warnings
@@ -373,6 +382,7 @@ def test_the_noise_of_a_room_has_no_text(run_quern, segments_of, tiny_bin, mode)
     assert segments[0]["start"] == pytest.approx(70, abs=0.5)
 
 
+@real_weights
 def test_speech_as_quiet_as_the_noise_is_heard(segments_of, tiny_bin):
     samples, speech = silence(12, 0.01), spoken(SHORT)
     samples[8 * 16000 :][: len(speech)] += speech / speech.std() * 0.01
@@ -380,6 +390,7 @@ def test_speech_as_quiet_as_the_noise_is_heard(segments_of, tiny_bin):
 
 
 @pytest.mark.parametrize("mode", ["plain", "batch"])
+@real_weights
 def test_changing_noise_does_not_fix_the_language(segments_of, tiny_bin, mode):
     noise = room(29) * np.repeat(np.resize([1, 3], 29), 16000)
     samples = np.concatenate([noise, silence(3), spoken(GERMAN, "de")])
@@ -387,6 +398,7 @@ def test_changing_noise_does_not_fix_the_language(segments_of, tiny_bin, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@real_weights
 def test_speech_that_really_repeats_is_kept(run_quern, segments_of, tiny_bin, mode):
     verse = spoken(f"For most of its history it lived on grain. {SHORT}")
     segments = segments_of(tiny_bin, np.tile(np.concatenate([verse, silence(0.6)]), 4), *MODES[mode])
@@ -399,6 +411,7 @@ def test_speech_that_really_repeats_is_kept(run_quern, segments_of, tiny_bin, mo
 
 
 @pytest.mark.parametrize("options", [[], ["--no-timestamps"], ["--no-timestamps", "--no-fallback"]])
+@real_weights
 def test_the_token_limit_loses_no_words(run_quern, segments_of, whisper_tiny, tmp_path, options):
     model = WhisperForConditionalGeneration.from_pretrained(whisper_tiny)
     model.config.max_target_positions = 32

@@ -52,13 +52,11 @@ def test_random_weights(quern, images, tmp_path, name):
         assert relative_error(quern.logits(tmp_path, *images[:2], QUERN_DWCONV=form), expected) < 1e-4
 
 
-def test_real_resnet18(quern, images):
+def test_real_resnet18(quern, resnet18, images):
     import timm
-    from huggingface_hub import snapshot_download
 
-    folder = snapshot_download("timm/resnet18.a1_in1k", allow_patterns=["config.json", "model.safetensors"])
-    expected = timm_logits(timm.create_model(f"local-dir:{folder}", pretrained=True).eval(), images[:2])
-    assert relative_error(quern.logits(folder, *images[:2]), expected) < 1e-4
+    expected = timm_logits(timm.create_model(f"local-dir:{resnet18}", pretrained=True).eval(), images[:2])
+    assert relative_error(quern.logits(resnet18, *images[:2]), expected) < 1e-4
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenetv3_large_100", "convnext_tiny"])
