@@ -162,6 +162,8 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
   });
   suite.add("3 x 3 of a larger image, padded unevenly", [](CaseBuilder& c) {
     return Values{convolve(c, format::f32, c.input({2, 31, 30, 16}), 40, {{3, 1, 0, 1}, {3, 1, 2, 1}}),
+                  convolve(c, format::f16, c.input({2, 13, 17}), 9, three_by_three()),
+                  convolve(c, format::f32, c.input({2, 14, 17}), 9, three_by_three()),
                   convolve(c, format::bf16, c.input({3, 403, 16}), 5, three_by_three())};
   });
   suite.add_large("weights that outgrow a cache", [](CaseBuilder& c) {
