@@ -5,11 +5,19 @@ import subprocess
 
 import numpy as np
 import pytest
+from marks import real_weights
 from recordings import spoken, wav_bytes
 from tiny_parakeet import save_parakeet
 
 
-@pytest.mark.parametrize("architecture", ["parakeet", "whisper", "whisper on a GPU"])
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        "parakeet",
+        pytest.param("whisper", marks=real_weights),
+        pytest.param("whisper on a GPU", marks=real_weights),
+    ],
+)
 def test_every_kind_of_audio_from_two_threads_and_wrong_calls(
     build, whisper_tiny, architecture, tmp_path, monkeypatch
 ):

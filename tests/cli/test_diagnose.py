@@ -132,6 +132,7 @@ def test_verify_names_the_wrong_softmax_and_its_case_replays(wrong, llama, tmp_p
     assert "1 passed" in wrong("check", "--case", case, "--device", "wrong", "--disable", "attention.softmax")
 
 
+@pytest.mark.unsanitized("it takes a minute under ASan, on the paths of the test above")
 def test_the_wrong_device_is_right_on_short_prompts_or_without_that_kernel(wrong, llama):
     assert "agrees with cpu" in wrong("verify", llama, "--device", "wrong", "-c", 100)
     assert "agrees with cpu" in wrong("verify", llama, "--device", "wrong", "--disable", "attention.softmax")

@@ -8,6 +8,7 @@ import json
 import numpy as np
 import pytest
 from image_models import picture, save_random
+from marks import real_weights
 from recordings import spoken, wav_bytes
 from scripted_model import TOKENS, next_logits, write_scripted
 from tiny_models import LAYERS, write_llama
@@ -239,6 +240,7 @@ def test_an_image_model_splits(quern, tmp_path):
     )
 
 
+@real_weights
 def test_a_speech_model_splits(quern, whisper_tiny, tmp_path):
     (tmp_path / "clip.wav").write_bytes(wav_bytes(spoken("Thank you very much for your help."), 16000))
     assert "very much" in check_splits(

@@ -11,14 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from marks import real_weights
 from recordings import ffmpeg, spoken, wav_bytes
 from tiny_parakeet import save_parakeet
 
 RATE = 16000
 SENTENCE = "Thank you very much for your help."  # whisper-tiny mishears much of what espeak-ng says
 ENGLISH = ["--language", "en"]
-
-real_weights = pytest.mark.unsanitized("a window of real weights takes most of a minute under ASan")
 
 
 def words(text):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 from gguf import GGUFReader
+from marks import real_weights
 from recordings import ffmpeg, spoken, wav_bytes
 from transformers import (
     WhisperConfig,
@@ -29,8 +30,6 @@ when the railway arrived. Some families moved away to find work in the city. Oth
 same trains could carry fresh milk to market before breakfast. My grandmother was born in a small house
 behind the station. One winter the snow fell for nine days. People shared whatever they had. Today
 visitors travel a long way to see the place.""".replace("\n", " ")
-
-real_weights = pytest.mark.unsanitized("a window of real weights takes most of a minute under ASan")
 
 
 def silence(seconds, noise=0.0):
@@ -425,6 +424,7 @@ def test_the_token_limit_loses_no_words(run_quern, segments_of, whisper_tiny, tm
     assert not run_quern.warnings
 
 
+@real_weights
 def test_batches_lose_no_words(segments_of, tiny_bin):
     segments = segments_of(tiny_bin, spoken(STORY), "--batch", 2, "--beam", 2)
     # The model mishears a few words, but none at the cut.
