@@ -35,7 +35,7 @@ endforeach()
 # Each x86 variant again, on SIMDe. Under the sanitizers they would take too long to build and run.
 if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
   find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
-  foreach(variant avx2 avxvnni avx512)
+  foreach(variant avx2 avxvnni avx512bw avx512)
     set(target quern-emulated-${variant})
     quern_module(${target} ${test_plugins}/${variant})
     quern_cpu_kernels(${target} ${variant} -O1 -Wno-psabi)
@@ -43,8 +43,9 @@ if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
     target_include_directories(${target} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
     add_dependencies(backends_test ${target})
   endforeach()
-  # For the linter, one emulated build says all that three would.
-  set_target_properties(quern-emulated-avx2 quern-emulated-avxvnni PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  # For the linter, one emulated build says all that the others would.
+  set_target_properties(quern-emulated-avx2 quern-emulated-avxvnni quern-emulated-avx512bw
+                        PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
 # ThreadSanitizer gets only the tests that share things between threads, and only one CPU variant.

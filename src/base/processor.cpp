@@ -59,12 +59,14 @@ X86Registers X86Registers::of_this_processor() {
 }
 
 std::vector<CpuVariant> cpu_variants(const X86Registers& registers) {
-  const std::vector<Feature> avx512 = {{"AVX512F", &X86Registers::leaf7_ebx, 16},
-                                       {"AVX512DQ", &X86Registers::leaf7_ebx, 17},
-                                       {"AVX512BW", &X86Registers::leaf7_ebx, 30},
-                                       {"AVX512VL", &X86Registers::leaf7_ebx, 31},
-                                       {"AVX512-VNNI", &X86Registers::leaf7_ecx, 11}};
+  const std::vector<Feature> avx512bw = {{"AVX512F", &X86Registers::leaf7_ebx, 16},
+                                         {"AVX512DQ", &X86Registers::leaf7_ebx, 17},
+                                         {"AVX512BW", &X86Registers::leaf7_ebx, 30},
+                                         {"AVX512VL", &X86Registers::leaf7_ebx, 31}};
+  std::vector<Feature> avx512 = avx512bw;
+  avx512.push_back({"AVX512-VNNI", &X86Registers::leaf7_ecx, 11});
   return {{"avx512", obstacle(registers, avx512, avx512_state)},
+          {"avx512bw", obstacle(registers, avx512bw, avx512_state)},
           {"avxvnni", obstacle(registers, {{"AVX-VNNI", &X86Registers::leaf7_1_eax, 4}}, avx_state)},
           {"avx2", obstacle(registers, {}, avx_state)},
           {"baseline", ""}};

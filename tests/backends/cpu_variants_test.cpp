@@ -39,8 +39,9 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
 // One variant is always emulated, so that emulation is known to work on processors that do not need it.
 std::vector<std::string> variants_to_test() {
 #ifdef __x86_64__
-  if (cpu_variants()[0].obstacle.empty()) return {"baseline", "avx2", "avxvnni", "avx512", "avx512_emulated"};
-  return {"baseline", "avx2", "avxvnni", "avx512"};
+  std::vector<std::string> names = {"baseline", "avx2", "avxvnni", "avx512bw", "avx512"};
+  if (cpu_variants()[0].obstacle.empty()) names.emplace_back("avx512_emulated");
+  return names;
 #else
   return {"baseline"};
 #endif

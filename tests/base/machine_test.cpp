@@ -24,13 +24,14 @@ TEST(CpuVariants, FollowTheProcessorAndTheOperatingSystem) {
   EXPECT_EQ(best({avx, 0, 0, 0, 0x07}), "baseline");
   EXPECT_EQ(best({avx_fma_f16c, avx2, 0, 0, 0x07}), "avx2");
   EXPECT_EQ(best({avx_fma_f16c, avx2, 0, 1U << 4, 0x07}), "avxvnni");
-  EXPECT_EQ(best({avx_fma_f16c, avx512, 0, 0, 0xE7}), "avx2");
+  EXPECT_EQ(best({avx_fma_f16c, avx512, 0, 0, 0xE7}), "avx512bw");
+  EXPECT_EQ(best({avx_fma_f16c, avx2 | 1U << 16, 0, 0, 0xE7}), "avx2");
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 0, 0xE7}), "avx512");
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 0, 0x07}), "avx2");
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 1U << 4, 0x03}), "baseline");
-  EXPECT_EQ(cpu_variants({avx_fma_f16c, avx2, 0, 0, 0x03})[2].obstacle,
+  EXPECT_EQ(cpu_variants({avx_fma_f16c, avx2, 0, 0, 0x03})[3].obstacle,
             "the operating system has not enabled AVX");
-  EXPECT_EQ(cpu_variants({avx, 0, 0, 0, 0x07})[2].obstacle, "the processor lacks AVX2, FMA, F16C");
+  EXPECT_EQ(cpu_variants({avx, 0, 0, 0, 0x07})[3].obstacle, "the processor lacks AVX2, FMA, F16C");
 }
 
 TEST(ContainerLimits, Version2TakesTheTightestLevel) {

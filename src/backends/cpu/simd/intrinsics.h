@@ -10,4 +10,4 @@
       : constraint(unsigned_bytes), constraint(signed_bytes))
 
 // Makes the compiler finish a sum here. Left alone, it regroups integer additions and runs out of registers.
-#define QUERN_KEEP_IN_REGISTER(vector) asm("" : "+x"(vector))
+#define QUERN_KEEP_IN_REGISTER(vector) asm("" : "+v"(vector))

@@ -8,13 +8,18 @@
 
 // Clang's SSE2 header has this name already.
 #define __m128bh unused_m128bh  // NOLINT(bugprone-reserved-identifier)
+#include <simde/x86/avx512/abs.h>
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
+#include <simde/x86/avx512/mov_mask.h>
 #include <simde/x86/avx512/shuffle.h>
+#include <simde/x86/avx512/sub.h>
 
 namespace quern::emulated {
 
@@ -48,6 +53,8 @@ template <class Sums, class A, class B>
 #define _mm512_cvtph_ps(x) emulated::on_halves<__m512, __m128i>(x, simde_mm256_cvtph_ps)
 #define _mm512_cvtps_ph(x, rounding) \
   emulated::on_halves<__m256i, __m256>(x, [](__m256 half) { return simde_mm256_cvtps_ph(half, rounding); })
+#undef _mm512_madd_epi16  // SIMDe's alias has the wrong arguments
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 // NOLINTEND(bugprone-reserved-identifier)
 
 #define QUERN_DPBUSD(encoding, constraint, sums, a, b) emulated::dpbusd(sums, a, b)
