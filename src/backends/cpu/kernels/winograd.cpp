@@ -60,7 +60,7 @@ QUERN_INLINE std::array<F32, terms> weight_terms(F32 left, F32 middle, F32 right
 }
 
 // [term, line, quad, channel], for a band's lines and the two after them.
-void transform_inputs(const ir::WindowGrid& grid, const Shape& shape, const float* image, Range lines,
+void transform_inputs(const ir::WindowGrid& grid, Shape shape, const float* image, Range lines,
                       float* target) {
   for (int64_t line = lines.begin; line < lines.end + 2; ++line) {
     const int64_t y = grid.down.source(line, 0);
@@ -88,15 +88,14 @@ void transform_inputs(const ir::WindowGrid& grid, const Shape& shape, const floa
 
 // For each term, a packed F32 strip whose columns are [line of the window, channel].
 template <const Format& F>
-void transform_weights(const Shape& shape, const uint8_t* strip, float* target) {
-  for (int index = 0; index < panels_per_strip; ++index) {
-    const uint8_t* panel = strip + index * 9 * shape.channels * panel_rows * F.block_bytes;
-    for (int64_t column = 0; column < 3 * shape.channels; ++column, target += panel_rows) {
-      const int64_t first = column + column / shape.channels * 2 * shape.channels;
+void transform_weights(Shape shape, const uint8_t* strip, float* target) {
+  for (int line = 0; line < 3 * panels_per_strip; ++line) {
+    const uint8_t* taps = strip + line * 3 * shape.channels * panel_rows * F.block_bytes;
+    for (int64_t channel = 0; channel < shape.channels; ++channel, target += panel_rows) {
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
         const auto tap = [&](int across) {
-          return packed_floats<F>(panel, first + across * shape.channels, side);
+          return packed_floats<F>(taps, channel + across * shape.channels, side);
         };
         const std::array<F32, terms> mixed = weight_terms(tap(0), tap(1), tap(2));
         QUERN_UNROLL
