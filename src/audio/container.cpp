@@ -72,7 +72,7 @@ std::optional<RawSamples> examine_wav(InputBytes& input, int64_t start, std::str
   int64_t offset = start + 12;
   for (int chunks = 0; chunks < most_chunks; ++chunks) {
     const std::string chunk = input.read(offset, 8 + 40);
-    if (chunk.size() < 8) fail_cut_short(input, "it ends before its first sample");
+    if (chunk.size() < 8) fail_before_first_sample(input);
     const std::string_view body = std::string_view(chunk).substr(8);
     uint64_t size = little_endian(chunk, 4, 4);
     offset += 8;

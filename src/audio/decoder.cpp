@@ -54,4 +54,8 @@ void fail_cut_short(const InputBytes& input, std::string_view evidence) {
          "copy it again, or save what it has with");
 }
 
+void fail_before_first_sample(const InputBytes& input) {
+  fail(Code::bad_file, "{} is cut short: it ends before its first sample; copy it again", input.name());
+}
+
 }  // namespace quern::audio

@@ -24,6 +24,7 @@ uint64_t big_endian(std::string_view bytes, size_t offset, size_t size);
                          std::string_view advice);
 [[noreturn]] void fail_joined(const InputBytes& input);
 [[noreturn]] void fail_cut_short(const InputBytes& input, std::string_view evidence);
+[[noreturn]] void fail_before_first_sample(const InputBytes& input);
 
 // Each takes the offset of its format's first byte, which tags may come before.
 std::unique_ptr<Decoder> open_mpeg(std::unique_ptr<InputBytes> input, int64_t start);

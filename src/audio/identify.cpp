@@ -134,7 +134,7 @@ bool starts_recording(std::string_view bytes) {
 Identity identify(InputBytes& input) {
   const int64_t start = skip_id3_tags(input);
   const std::string head = input.read(start, InputBytes::held_bytes / 2);
-  if (head.empty() && start > 0) fail_cut_short(input, "it ends with its tags");
+  if (head.empty() && start > 0) fail_before_first_sample(input);
   if (head.empty()) fail(Code::bad_file, "{} is empty: give a recording", input.name());
 
   const auto known =

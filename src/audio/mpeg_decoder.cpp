@@ -23,7 +23,7 @@ class MpegDecoder final : public Decoder {
     check(mpg123_format_none(handle_.get()));
     check(mpg123_format2(handle_.get(), 0, MPG123_STEREO, MPG123_ENC_FLOAT_32));
     check(mpg123_open_feed(handle_.get()));
-    if (!decode_frame()) fail_cut_short(*input_, "it ends before its first sample");
+    if (!decode_frame()) fail_before_first_sample(*input_);
 
     // Only an encoder's own header gives the true length.
     long delay = -1;

@@ -299,3 +299,8 @@ def test_spectrograms_match_transformers(tool, source, fft, bands, periodic):
     one, three = (tool.floats(source, "mel", fft, 400, bands, int(periodic), threads) for threads in [1, 3])
     np.testing.assert_allclose(one.reshape(-1, bands), expected.T, rtol=1e-3, atol=1e-8)
     assert np.array_equal(one, three)
+
+
+def test_a_file_without_a_sample_is_not_sent_to_ffmpeg(tool):
+    message = tool.error(b"RIFF\x00\x10\x00\x00WAVE")
+    assert "ends before its first sample" in message and "ffmpeg" not in message
