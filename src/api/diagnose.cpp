@@ -45,9 +45,14 @@ std::string verify_workload(const Registry& registry, const Workload& workload, 
   Target trusted = plain_target(registry, against.empty() ? reference_device : against);
   if (trusted.info().name != reference_device)
     trusted.devices.push_back(registry.open_device(reference_device));
+  const Reporter reporter = reporter_from(given.reporter);
+  if (trusted.info().name == device.info().name) {
+    reporter.warn(fmt::format("{} is compared with itself, so a kernel that runs on both sides cannot fail",
+                              device.info().name));
+  }
   VerifyOptions options = {.threads = given.threads};
   if (given.case_file != nullptr) options.case_file = path_from_utf8(given.case_file);
-  return verify(workload, source, device, trusted, options, reporter_from(given.reporter));
+  return verify(workload, source, device, trusted, options, reporter);
 }
 
 }  // namespace

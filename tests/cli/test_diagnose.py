@@ -121,6 +121,12 @@ def test_verify_passes_a_right_device(quern, llama, tmp_path):
     assert not list(tmp_path.glob("*.gguf"))
 
 
+def test_verify_warns_of_a_device_beside_itself(quern, llama):
+    command = ["verify", llama, "--device", "cpu", "-c", 10]
+    assert "cpu is compared with itself" in quern.run(*command, "--against", "cpu")[1]
+    assert "itself" not in quern.run(*command)[1]
+
+
 def test_verify_names_the_wrong_softmax_and_its_case_replays(wrong, llama, tmp_path):
     text, diagnostics = wrong.run("verify", llama, "--device", "wrong", status=1, cwd=tmp_path)
     assert re.search(r"node +%\d+ = attention", text) and re.search(r"kernels .*attention\.softmax", text)
