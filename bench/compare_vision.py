@@ -2,6 +2,8 @@
 """Times image models in quern, PyTorch and ONNX Runtime: the forward pass of one image, in F32.
 
 Contenders take turns, each in a process of its own, so that no idle thread pool spins beside another.
+On a host whose speed drifts, --paired times quern and ONNX Runtime alone, in one process and in turns of
+five images, and gives the median ratio of neighbouring turns.
 The table of medians goes to standard output. It needs timm, onnx and onnxruntime.
 """
 
@@ -11,6 +13,7 @@ import json
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
@@ -147,10 +150,28 @@ def in_subprocess(turn: str, folder: Path, options: argparse.Namespace) -> str:
     return done.stdout
 
 
-def compare(folder: Path, options: argparse.Namespace) -> str:
+def refresh_export(folder: Path, options: argparse.Namespace) -> None:
     path = export_path(folder, options)
     if not path.exists() or any(file.stat().st_mtime > path.stat().st_mtime for file in folder.iterdir()):
         in_subprocess("export", folder, options)
+
+
+def compare_paired(folder: Path, options: argparse.Namespace) -> str:
+    refresh_export(folder, options)
+    forwards = [load_quern(folder, options), load_onnx_runtime(folder, options)]
+
+    def turn(forward: Forward) -> float:
+        time.sleep(0.06)  # until the other's threads have stopped spinning
+        forward()
+        return 1000 * median(timeit.repeat(forward, number=1, repeat=5))
+
+    pairs = [[turn(forward) for forward in forwards] for _ in range(options.rounds)]
+    ours, onnx = (median(times) for times in zip(*pairs, strict=True))
+    return f"| {folder.name} | {ours:.2f} | | {onnx:.2f} ({median(peer / own for own, peer in pairs):.2f}x) |"
+
+
+def compare(folder: Path, options: argparse.Namespace) -> str:
+    refresh_export(folder, options)
     times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
     logits: dict[str, Floats] = {}
     for number in range(options.rounds):
@@ -176,11 +197,13 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0, help="of timing, in each turn")
+    parser.add_argument("--paired", action="store_true", help="short turns, without PyTorch")
     parser.add_argument("--turn", choices=[*CONTENDERS, "export"], help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.turn:
         return take_turn(options.models[0], options)
-    rows = [compare(folder.resolve(), options) for folder in options.models]
+    method = compare_paired if options.paired else compare
+    rows = [method(folder.resolve(), options) for folder in options.models]
     print("| Model | quern, ms | PyTorch, ms (quern's lead) | ONNX Runtime, ms (quern's lead) |")
     print("| --- | --- | --- | --- |", *rows, sep="\n")
 
