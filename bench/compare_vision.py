@@ -156,9 +156,17 @@ def refresh_export(folder: Path, options: argparse.Namespace) -> None:
         in_subprocess("export", folder, options)
 
 
+def require_agreement(folder: Path, logits: dict[str, Floats], trusted: str) -> None:
+    for name, found in logits.items():
+        error = np.linalg.norm(found - logits[trusted]) / np.linalg.norm(logits[trusted])
+        if not error < 1e-3:
+            sys.exit(f"error: on {folder}, the logits of {name} differ from {trusted}'s by {error:.2g}")
+
+
 def compare_paired(folder: Path, options: argparse.Namespace) -> str:
     refresh_export(folder, options)
     forwards = [load_quern(folder, options), load_onnx_runtime(folder, options)]
+    require_agreement(folder, {"quern": forwards[0](), "ONNX Runtime": forwards[1]()}, "ONNX Runtime")
 
     def turn(forward: Forward) -> float:
         time.sleep(0.06)  # until the other's threads have stopped spinning
@@ -180,10 +188,7 @@ def compare(folder: Path, options: argparse.Namespace) -> str:
             times[name].append(milliseconds)
             logits[name] = np.array(values, np.float32)
             print(f"{folder.name}, round {number + 1}, {name}: {milliseconds:.2f} ms", file=sys.stderr)
-    for name, found in logits.items():
-        error = np.linalg.norm(found - logits["PyTorch"]) / np.linalg.norm(logits["PyTorch"])
-        if not error < 1e-3:
-            sys.exit(f"error: on {folder}, the logits of {name} differ from PyTorch's by {error:.2g}")
+    require_agreement(folder, logits, "PyTorch")
     ours, plain, channels_last, onnx = (median(values) for values in times.values())
     peers = [f"{peer:.2f} ({peer / ours:.2f}x)" for peer in [min(plain, channels_last), onnx]]
     return f"| {folder.name} | {ours:.2f} | {' | '.join(peers)} |"
