@@ -57,6 +57,9 @@ class CaseBuilder {
   // With `columns`, a matrix.
   ir::Value indices(std::vector<int32_t> values, int64_t columns = 0);
   ir::Value weight(const Format& format, const std::vector<int64_t>& shape, std::optional<uint8_t> fill = {});
+  // Its scales are powers of two, so F16 holds its values. The tolerance is for one rounded product, and a
+  // gate multiplies two.
+  ir::Value gate_weight(const Format& format, const std::vector<int64_t>& shape);
   // A weight that is decoded on load.
   ir::Value floats(const std::vector<int64_t>& shape, const Format& format = format::f32);
   // Another run goes before the one being built, with these inputs changed.

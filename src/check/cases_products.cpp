@@ -130,12 +130,12 @@ void add_fusions(Suite& suite, const Format* format) {
         [=](CaseBuilder& c) {
           const int64_t columns = round_up(32, format->block_values);
           const Value x = c.input({tokens, columns});
-          const Value weight = c.weight(*format, {38, columns});
+          const Value weight = c.gate_weight(*format, {38, columns});
           Values outputs = with_each_epilogue(c, [&] { return matmul(x, weight); });
           const Value residual = c.input({tokens, 38});
           const Value read_twice = matmul(x, weight);
           for (const Format* other : {format, format->quantised() ? &format::f16 : &format::q8_0}) {
-            const Value up = c.weight(*other, {38, columns});
+            const Value up = c.gate_weight(*other, {38, columns});
             outputs.push_back(silu(matmul(x, weight)) * matmul(x, up));
             outputs.push_back(residual + matmul(x, up) * gelu_tanh(matmul(x, weight) + c.input({38})));
           }
@@ -149,8 +149,8 @@ void add_fusions(Suite& suite, const Format* format) {
       [=](CaseBuilder& c) {
         const int64_t columns = round_up(128, format->block_values);
         const Value x = c.input({130, columns});
-        const Value gate = silu(matmul(x, c.weight(*format, {140, columns})));
-        const Value both = gate * matmul(x, c.weight(*format, {140, columns}));
+        const Value gate = silu(matmul(x, c.gate_weight(*format, {140, columns})));
+        const Value both = gate * matmul(x, c.gate_weight(*format, {140, columns}));
         return Values{both + c.input({130, 140})};
       },
       format);
