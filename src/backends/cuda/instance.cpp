@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "backends/kit/replay.h"
+
 namespace quern::cuda {
 namespace {
 
@@ -16,10 +18,14 @@ constexpr int64_t most_transferred_bytes = 64 << 10;
 constexpr int64_t most_pinned_outputs = 32 << 20;
 constexpr size_t most_recordings = 64;
 
+std::vector<kit::Access> accesses_of(const Lowered& lowered) {
+  std::vector<kit::Access> accesses(lowered.steps.size());
+  std::ranges::transform(lowered.steps, accesses.begin(), &Step::access);
+  return accesses;
+}
+
 kit::InstancePlan plan_buffers(const Lowered& lowered, const kit::InstanceConfig& config) {
-  std::vector<kit::Access> accesses;
-  accesses.reserve(lowered.steps.size() + 1);
-  for (const Step& step : lowered.steps) accesses.push_back(step.access);
+  std::vector<kit::Access> accesses = accesses_of(lowered);
   accesses.push_back({.reads = lowered.outputs});
   std::vector<int> phases(accesses.size());
   std::iota(phases.begin(), phases.end(), 0);
@@ -41,34 +47,9 @@ struct Plan : kit::InstancePlan {
   std::vector<int64_t> inputs;
 };
 
-// For each symbol: does any launch depend on it? A page table's length is no launch's business.
-std::vector<bool> symbols_in_launches(const ir::Graph& graph) {
-  std::vector<bool> matters(graph.symbols().size());
-  for (ir::Id id = 0; id < graph.size(); ++id) {
-    std::span<const ir::Id> operands = graph[id].operands;
-    if (graph[id].as<ir::Attention>() != nullptr) operands = operands.first(4);
-    for (const ir::Id operand : operands) {
-      if (const ir::Dim& dim = graph[operand].type.shape[0]; !dim.fixed()) matters[dim.symbol] = true;
-    }
-  }
-  return matters;
-}
-
-// For each step: does it change the state, or lead to a wanted output?
 std::vector<bool> needed_steps(const Lowered& lowered, std::span<void* const> outputs) {
-  std::vector<bool> wanted(lowered.buffers.size());
-  for (size_t buffer = 0; buffer < wanted.size(); ++buffer)
-    wanted[buffer] = lowered.buffers[buffer].pool == kit::Pool::state;
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index] != nullptr) wanted[lowered.outputs[index]] = true;
-  }
-  std::vector<bool> needed(lowered.steps.size());
-  for (size_t index = needed.size(); index-- > 0;) {
-    const kit::Access& access = lowered.steps[index].access;
-    needed[index] = std::ranges::any_of(access.writes, [&](int buffer) { return wanted[buffer]; });
-    for (const int buffer : access.reads) wanted[buffer] = wanted[buffer] || needed[index];
-  }
-  return needed;
+  return kit::needed_steps(accesses_of(lowered), lowered.buffers, lowered.outputs,
+                           {outputs.begin(), outputs.end()});
 }
 
 class Instance final : public kit::Instance {
@@ -76,7 +57,7 @@ class Instance final : public kit::Instance {
   Instance(const Compiled& program, const kit::InstanceConfig& config)
       : program_(program),
         plan_(program, config),
-        matters_(symbols_in_launches(program.graph)),
+        matters_(kit::symbols_in_launches(program.graph)),
         memory_(allocate(plan_.bytes, "the cache and working memory: use a smaller context or batch")),
         stream_(new_stream()) {
     for (size_t index = 0; const kit::Buffer& buffer : program.lowered.buffers) {
