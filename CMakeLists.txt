@@ -43,6 +43,7 @@ set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
 
 include(cmake/plugins.cmake)
 include(cmake/cuda.cmake)
+include(cmake/vulkan.cmake)
 include(cmake/library.cmake)
 if(QUERN_BUILD_TESTS)
   include(cmake/test_plugins.cmake)

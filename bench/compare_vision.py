@@ -74,11 +74,13 @@ def export(folder: Path, options: argparse.Namespace) -> None:
     unfinished.rename(path)
 
 
-def load_quern(folder: Path, options: argparse.Namespace) -> Forward:
+def load_quern(folder: Path, options: argparse.Namespace, device: str = "cpu") -> Forward:
     library = Library(options.library.resolve())
     runtime = library.get(ctypes.c_void_p, "runtime_create", None)
     source = library.get(ctypes.c_void_p, "source_open", bytes(folder), None)
-    settings = ClassifierOptions(ctypes.sizeof(ClassifierOptions), threads=options.threads, device=b"cpu")
+    settings = ClassifierOptions(
+        ctypes.sizeof(ClassifierOptions), threads=options.threads, device=device.encode()
+    )
     classifier = library.get(ctypes.c_void_p, "classifier_load", runtime, source, ctypes.byref(settings))
     running = ContextOptions(ctypes.sizeof(ContextOptions), options.threads)
     context = library.get(ctypes.c_void_p, "classifier_context_create", classifier, ctypes.byref(running))

@@ -28,7 +28,8 @@ function(quern_tests folder)
     target_compile_options(${name}_test PRIVATE -O0) # halves the build; the code under test is optimised
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                         PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+                         PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=
+                                    ENVIRONMENT_MODIFICATION VK_DRIVER_FILES=set:/dev/null)
   endif()
   file(GLOB tools CONFIGURE_DEPENDS tests/${folder}/*_tool.cpp)
   foreach(source IN LISTS tools)

@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 # The tests expect the CPU to be the best device. A real GPU is held to `quern check` and `quern verify`.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+os.environ["VK_DRIVER_FILES"] = os.environ["VK_ICD_FILENAMES"] = os.devnull
 
 
 def pytest_runtest_setup(item):

@@ -11,6 +11,8 @@ OTHERS = {
     "cli": ["base"],
     "backends/cpu": ["backends/kit"],
     "backends/cuda": ["backends/kit"],
+    "backends/shaders": ["backends/kit", "reference"],
+    "backends/vulkan": ["backends/shaders"],
     "backends/reference": ["backends/kit", "reference"],
 }
 

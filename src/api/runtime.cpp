@@ -36,5 +36,5 @@ quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, q
 
 quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,
                                         quern_error** error) {
-  return guarded(error, [&] { required(runtime, "runtime")->registry.open(or_empty(device)); });
+  return guarded(error, [&] { required(runtime, "runtime")->registry.check(or_empty(device)); });
 }

@@ -9,8 +9,14 @@
 
 namespace quern {
 
-SharedLibrary::SharedLibrary(const Path& path) {
-  void* handle = dlopen(absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+SharedLibrary SharedLibrary::of_system(const char* name) {
+  SharedLibrary library;
+  library.open(name);
+  return library;
+}
+
+void SharedLibrary::open(const char* name) {
+  void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) fail(Code::device, "{}", dlerror());
   handle_.reset(handle, dlclose);
 }

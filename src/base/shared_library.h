@@ -9,15 +9,21 @@ namespace quern {
 
 inline constexpr std::string_view shared_library_extension = ".so";
 inline constexpr char search_path_separator = ':';
+inline constexpr const char* vulkan_loader_name = "libvulkan.so.1";
 
 class SharedLibrary {
  public:
   // Fails with the system loader's reason, such as a missing dependency.
-  explicit SharedLibrary(const Path& path);
+  explicit SharedLibrary(const Path& path) { open(absolute(path).c_str()); }
+  // From wherever the system keeps its libraries.
+  static SharedLibrary of_system(const char* name);
   // Null if the library has no such symbol.
   void* symbol(const char* name) const;
 
  private:
+  SharedLibrary() = default;
+  void open(const char* name);
+
   std::shared_ptr<void> handle_;
 };
 

@@ -77,8 +77,19 @@ std::vector<DeviceInfo> devices_of(const std::shared_ptr<const Plugin>& plugin) 
 }
 
 Device opened(const DeviceInfo& device, const RuntimeOptions& runtime) {
-  const std::array options = {quern_plugin_option{"cpu_repack", runtime.cpu_repack ? "1" : "0"}};
+  const std::string cache_folder = to_utf8(runtime.cache_folder);
+  const std::array options = {quern_plugin_option{"cpu_repack", runtime.cpu_repack ? "1" : "0"},
+                              quern_plugin_option{"vulkan_tier", runtime.vulkan_tier.c_str()},
+                              quern_plugin_option{"cache_folder", cache_folder.c_str()}};
   return {device, options};
+}
+
+// Empty for a user who has no home.
+Path cache_folder_from_environment() {
+  if (const auto own = environment_variable("QUERN_CACHE")) return path_from_utf8(*own);
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return path_from_utf8(*caches) / "quern";
+  const auto home = environment_variable("HOME");
+  return home ? path_from_utf8(*home) / ".cache" / "quern" : Path();
 }
 
 }  // namespace
@@ -104,9 +115,13 @@ RuntimeOptions RuntimeOptions::from_environment() {
     fail(Code::invalid_argument, "QUERN_CPU_REPACK is \"{}\": set it to 0 or 1", repack);
   }
   return {split_search_path(environment_variable("QUERN_BACKEND_PATH").value_or("")),
-          environment_variable("QUERN_CPU_VARIANT").value_or(""), repack == "1",
+          environment_variable("QUERN_CPU_VARIANT").value_or(""),
+          repack == "1",
           environment_variable("QUERN_DISABLE").value_or(""),
-          depthwise_form_named(environment_variable("QUERN_DWCONV").value_or(""))};
+          depthwise_form_named(environment_variable("QUERN_DWCONV").value_or("")),
+          nullptr,
+          environment_variable("QUERN_VULKAN_TIER").value_or(""),
+          cache_folder_from_environment()};
 }
 
 Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(std::move(options)) {
@@ -160,8 +175,11 @@ bool Registry::load(const Path& file, std::string reason, const Reporter& report
   std::shared_ptr<const Plugin> plugin;
   try {
     plugin = open_plugin(file);
-    const std::vector<DeviceInfo> devices = devices_of(plugin);
-    for (const DeviceInfo& device : devices) {
+    std::vector<DeviceInfo> devices = devices_of(plugin);
+    for (DeviceInfo& device : devices) {
+      // A plugin hears of options only when a device is opened.
+      if (device.name.starts_with("vulkan:") && !options_.vulkan_tier.empty())
+        device.variant += ", capped at " + options_.vulkan_tier;
       if (std::ranges::count(devices_, device.name, &DeviceInfo::name) == 0) continue;
       plugins_.push_back({file, false, fmt::format("an earlier plugin offers the device {}", device.name)});
       return false;
@@ -225,11 +243,23 @@ Target Registry::open(std::string_view names, const GpuOptions& gpu) const {
   return target;
 }
 
+void Registry::check(std::string_view names) const {
+  const Target target = open(names);
+  const std::lock_guard lock(checked_->mutex);
+  for (const Device& device : target.devices) {
+    if (device.has_own_memory() && options_.disable.empty())
+      checked_->gpus.emplace(device.info().name, device);
+  }
+}
+
 Device Registry::open_device(std::string_view name) const {
   for (const DeviceInfo& device : devices_) {
     if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY
                      : device.name == name || device.name == std::string(name) + ":0") {
-      return opened(device, options_);
+      std::unique_lock lock(checked_->mutex);
+      auto kept = checked_->gpus.extract(device.name);
+      lock.unlock();
+      return kept ? std::move(kept.mapped()) : opened(device, options_);
     }
   }
   std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);

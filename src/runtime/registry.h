@@ -1,7 +1,9 @@
 // Finds plugins, and opens their devices. Nothing else in the library touches a plugin file.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,8 +25,10 @@ struct RuntimeOptions {
   std::string disable;  // kernels, fusions and layouts to switch off, with commas between them
   DepthwiseForm depthwise = DepthwiseForm::best;
   std::shared_ptr<Profile> profile;
+  std::string vulkan_tier;  // the highest to use; empty: the device's best
+  Path cache_folder;        // for what plugins keep between runs; empty: they keep nothing
 
-  // QUERN_BACKEND_PATH, QUERN_CPU_VARIANT, QUERN_CPU_REPACK, QUERN_DISABLE and QUERN_DWCONV.
+  // From the variables that docs/command-line.md lists.
   static RuntimeOptions from_environment();
 };
 
@@ -40,7 +44,7 @@ struct PluginReport {
   std::string reason;
 };
 
-// Immutable. Devices keep their plugin loaded, so they may outlive the registry.
+// Any thread may use it. Devices keep their plugin loaded, so they may outlive the registry.
 class Registry {
  public:
   // A plugin that cannot be used is a line in plugins() and, if it is broken, a warning; never a failure.
@@ -53,6 +57,8 @@ class Registry {
   // and the reference, for what those cannot run. `disable` applies to the named devices alone. With no name,
   // the best device's plugin supplies the spare GPUs, and no GPU is opened to be given no layers.
   Target open(std::string_view names, const GpuOptions& gpu = {}) const;
+  // Fails as open() would. A GPU is slow to open, so it then stays open for the next who asks for it.
+  void check(std::string_view names) const;
   // One device, with nothing switched off.
   Device open_device(std::string_view name) const;
   const RuntimeOptions& options() const { return options_; }
@@ -66,6 +72,12 @@ class Registry {
   RuntimeOptions options_;
   std::vector<PluginReport> plugins_;
   std::vector<DeviceInfo> devices_;
+
+  struct Checked {
+    std::mutex mutex;
+    std::map<std::string, Device> gpus;
+  };
+  std::shared_ptr<Checked> checked_ = std::make_shared<Checked>();
 };
 
 }  // namespace quern

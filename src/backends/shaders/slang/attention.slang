@@ -1,0 +1,111 @@
+// What all kernels of attention are told. A workgroup has a tile of queries that share a KV head: the rows of
+// a matrix that lists, token by token, that head's group. It takes the tile in stretches of tokens that see
+// the same sequence, and keeps a running softmax over blocks of its keys.
+#pragma once
+#include "cells.slang"
+#include "functions.slang"
+#include "halves.slang"
+
+struct Attention {
+  Grid grid;
+  Range tokens, kv_heads;
+  uint heads, group;
+  Cells cells;
+  float scale;
+  uint window;
+  uint splits;  // workgroups that share a tile's keys, and leave their parts to be merged
+  // Without positions, sequences of `length` queries have `key_count` keys each, on consecutive pages.
+  uint length, key_count, causal;
+  Operand<0> keys;
+  Operand<1> values;
+  Operand<2> queries, positions, table_starts, page_table, position_queries, position_keys;
+  Result y;
+}
+[[vk::push_constant]]
+Attention job;
+
+// What a query sees: positions first to last of the sequence whose pages start at this place in the table.
+struct Sight {
+  int first, last;
+  uint table_start;
+
+  uint slot(uint position) {
+    let entry = table_start + position / page_tokens;
+    return (job.page_table.given() ? job.page_table.word(entry) : entry) * page_tokens +
+           position % page_tokens;
+  }
+  bool sees(int position) { return position >= first && position <= last; }
+}
+
+static const uint most_queries = 64;
+groupshared Sight sights[most_queries];
+
+struct Tile {
+  uint kv_head, split;
+  uint first_row, rows;
+
+  // Later tokens go first, since they take longest.
+  __init(uint group, uint most_rows) {
+    let all_rows = job.tokens.count * job.group;
+    split = group % job.splits;
+    kv_head = job.kv_heads.first + group / job.splits % job.kv_heads.count;
+    first_row = (divide_up(all_rows, most_rows) - 1 - group / job.splits / job.kv_heads.count) * most_rows;
+    rows = min(most_rows, all_rows - first_row);
+  }
+
+  uint token(uint row) { return job.tokens.first + (first_row + row) / job.group; }
+  uint head(uint row) { return kv_head * job.group + (first_row + row) % job.group; }
+  // Its place among the queries and the results, in heads.
+  uint query(uint row) { return token(row) * job.heads + head(row); }
+
+  float4 four_of(Operand<2> heads, uint place, uint column) {
+    let size = job.cells.head_size;
+    return heads.four(place * size + column, int(size - column), size % 4 == 0);
+  }
+  float4 four_of_query(uint row, uint column) {
+    return row < rows ? four_of(job.queries, query(row), column) : 0;
+  }
+
+  void store(uint row, uint column, float4 values) {
+    let size = job.cells.head_size;
+    if (row < rows)
+      job.y.set_four(query(row) * size + column, values, int(size - column), size % 4 == 0);
+  }
+
+  // The threads must meet before they read `sights`.
+  void find_sights(uint thread) {
+    for (uint row = thread; row < rows; row += threads) {
+      let own = token(row);
+      Sight sight;
+      if (job.positions.given()) {
+        sight.last = int(job.positions.word(own));
+        sight.table_start = job.table_starts.word(own);
+      } else {
+        sight.last = job.causal != 0 ? int(own % job.length) : int(job.key_count) - 1;
+        sight.table_start = own / job.length * divide_up(job.key_count, page_tokens);
+      }
+      sight.first = job.window == 0 ? 0 : max(sight.last + 1 - int(job.window), 0);
+      sights[row] = sight;
+    }
+  }
+
+  // Moves on to the next rows whose sights leave no gap, and gives what they see in all. Other cells may hold
+  // anything, and must not be read.
+  bool next_stretch(inout Range stretch, out Sight all) {
+    stretch = { stretch.end(), 1 };
+    all = sights[min(stretch.first, rows - 1)];
+    for (; stretch.end() < rows; ++stretch.count) {
+      let next = sights[stretch.end()];
+      if (next.table_start != all.table_start || uint(next.last - all.last) > 1)
+        break;
+      all.last = next.last;
+    }
+    return stretch.first < rows;
+  }
+}
+
+// Stands for the score of a key that is not seen. Unlike infinity, it can be subtracted from itself.
+static const float unseen = -1e30;
+
+float weight_of(float score, float highest) { return score == unseen ? 0 : quick_exp(score - highest); }
+float inverse_of(float total) { return total == 0 ? 0 : 1 / total; }

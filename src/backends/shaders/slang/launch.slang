@@ -1,0 +1,131 @@
+// What every kernel starts from: its operands, which share four bindings, and its place in the grid.
+#pragma once
+
+// The host writes this number over the literal in `numthreads`, if the tier allows another.
+[[vk::constant_id(0)]]
+const uint threads = 128;
+#define KERNEL        \
+  [shader("compute")] \
+  [numthreads(128, 1, 1)]
+
+#define VIEWS(slot, Buffer)  \
+  [[vk::binding(slot)]]      \
+  Buffer<uint> words_##slot; \
+  [[vk::binding(slot)]]      \
+  Buffer<uint4> quads_##slot
+VIEWS(0, StructuredBuffer);
+VIEWS(1, StructuredBuffer);
+VIEWS(2, StructuredBuffer);
+VIEWS(3, RWStructuredBuffer);
+
+static const uint absent = 0x80000000;
+static const float infinity = asfloat(0x7F800000u);
+
+// An array of 32-bit words. `origin` is where its first lies from the start of the binding. When only a later
+// part is bound that is negative, and sums with it wrap around. Arrays start at multiples of four words.
+struct Operand<let slot : int> {
+  uint origin;
+
+  bool given() { return origin != absent; }
+
+  [ForceInline]
+  uint word(uint i) {
+    if (slot == 0)
+      return words_0[origin + i];
+    if (slot == 1)
+      return words_1[origin + i];
+    if (slot == 2)
+      return words_2[origin + i];
+    return words_3[origin + i];
+  }
+
+  // Words 4i to 4i + 3.
+  [ForceInline]
+  uint4 quad(uint i) {
+    let place = uint(int(origin) >> 2) + i;
+    if (slot == 0)
+      return quads_0[place];
+    if (slot == 1)
+      return quads_1[place];
+    if (slot == 2)
+      return quads_2[place];
+    return quads_3[place];
+  }
+
+  float number(uint i) { return asfloat(word(i)); }
+
+  // The first `count` numbers from i, and then zeros. If `aligned`, both are multiples of four.
+  float4 four(uint i, int count, bool aligned) {
+    float4 found = 0;
+    if (aligned) {
+      if (count > 0)
+        found = asfloat(quad(i / 4));
+    } else {
+      [ForceUnroll]
+      for (int lane = 0; lane < 4; ++lane) {
+        if (lane < count)
+          found[lane] = number(i + lane);
+      }
+    }
+    return found;
+  }
+}
+
+// The one operand that a kernel writes.
+typealias Result = Operand<3>;
+
+extension Operand<3> {
+  void set_word(uint i, uint value) { words_3[origin + i] = value; }
+  void set_quad(uint i, uint4 value) { quads_3[uint(int(origin) >> 2) + i] = value; }
+  void set(uint i, float value) { set_word(i, asuint(value)); }
+
+  void set_four(uint i, float4 value, int count, bool aligned) {
+    if (aligned) {
+      if (count > 0)
+        set_quad(i / 4, asuint(value));
+    } else {
+      [ForceUnroll]
+      for (int lane = 0; lane < 4; ++lane) {
+        if (lane < count)
+          set(i + lane, value[lane]);
+      }
+    }
+  }
+
+  uint count_one(uint i) {
+    uint before;
+    InterlockedAdd(words_3[origin + i], 1, before);
+    return before;
+  }
+}
+
+// Workgroups are numbered along lines, since an axis holds only 65,535. The last line may run past the end.
+struct Grid {
+  uint groups;
+  uint width;
+
+  bool find(uint3 id, out uint group) {
+    group = id.y * width + id.x;
+    return group < groups;
+  }
+}
+
+// The part of an axis that one launch covers.
+struct Range {
+  uint first;
+  uint count;
+
+  uint end() { return first + count; }
+  bool has(uint i) { return i - first < count; }
+}
+
+// For a kernel with a thread for each item. False for a thread past the end.
+bool find_item(Grid grid, Range items, uint3 id, uint thread, out uint item) {
+  uint group;
+  let found = grid.find(id, group);
+  item = items.first + 128 * group + thread;
+  return found && items.has(item);
+}
+
+uint divide_up(uint value, uint step) { return (value + step - 1) / step; }
+void meet() { GroupMemoryBarrierWithGroupSync(); }

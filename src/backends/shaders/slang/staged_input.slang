@@ -1,0 +1,79 @@
+// One token's input in shared memory, `room` units at a time: as floats, or with DOT as signed bytes.
+// The kernel first defines `room`.
+#pragma once
+#include "weights.slang"
+
+static const uint input_loads = room * 8 / threads;
+
+#if DOT
+#include "integer_product.slang"
+
+groupshared uint largest_of_fours[room * 8];
+groupshared uint codes[room * 8];
+groupshared float2 scales[room];
+
+uint4 four_codes(uint i) { return uint4(codes[i], codes[i + 1], codes[i + 2], codes[i + 3]); }
+Integers staged(uint unit) {
+  return { four_codes(8 * unit), four_codes(8 * unit + 4), float4(scales[unit], 0, 0) };
+}
+
+void stage(float4 x[8], uint thread) {
+  [unroll]
+  for (uint i = 0; i < input_loads; ++i) largest_of_fours[i * threads + thread] = largest_bits(x[i]);
+  meet();
+  [unroll]
+  for (uint i = 0; i < input_loads; ++i) {
+    let unit = (i * threads + thread) / 8;
+    uint largest = 0;
+    [unroll]
+    for (uint q = 0; q < 8; ++q) largest = max(largest, largest_of_fours[8 * unit + q]);
+    let scale = asfloat(largest) / 127;
+    codes[i * threads + thread] = bytes_of(x[i], scale);
+    if (thread % 8 == 0)
+      scales[unit] = scale;
+  }
+  meet();
+  if (!has_minimum)
+    return;
+  if (thread < room)
+    scales[thread].y = sum_of(staged(thread));
+  meet();
+}
+
+float add_unit(float sum, Unit unit, uint place) {
+  return add_product(sum, integers_of(unit), staged(place));
+}
+#else
+// The ninth place of each unit holds its sum, and keeps units in different banks.
+groupshared float4 staged[room * 9];
+
+void stage(float4 x[8], uint thread) {
+  [unroll]
+  for (uint i = 0; i < input_loads; ++i) staged[(i * threads + thread) * 9 / 8] = x[i];
+  meet();
+  if (!has_minimum)
+    return;
+  if (thread < room) {
+    float4 sums = 0;
+    [unroll]
+    for (uint q = 0; q < 8; ++q) sums += staged[9 * thread + q];
+    staged[9 * thread + 8] = sums.x + sums.y + sums.z + sums.w;
+  }
+  meet();
+}
+
+float add_unit(float sum, Unit unit, uint place) {
+  float2 halves = 0;
+  [unroll]
+  for (uint q = 0; q < 8; ++q) {
+    let levels = unit.levels(q);
+    let x = staged[9 * place + q];
+    [ForceUnroll]
+    for (uint i = 0; i < 4; ++i) halves[q / 4] = fma(levels[i], x[i], halves[q / 4]);
+  }
+  let scale = unit.scales();
+  if (has_minimum)
+    sum += scale.z * staged[9 * place + 8].x;
+  return sum + halves.x * scale.x + halves.y * scale.y;
+}
+#endif

@@ -1,0 +1,166 @@
+// Reads packed weights of any format: packing.h has the layout. The driver folds the format's constants.
+#pragma once
+#include "halves.slang"
+#include "launch.slang"
+
+[[vk::constant_id(1)]]
+const uint low_bits = 4;  // 16 and 32 are floats
+[[vk::constant_id(2)]]
+const uint high_bits = 0;
+[[vk::constant_id(3)]]
+const uint zero = 0;
+[[vk::constant_id(4)]]
+const bool has_minimum = false;
+[[vk::constant_id(5)]]
+const uint group_scales = 0;
+[[vk::constant_id(6)]]
+const bool is_bf16 = false;
+[[vk::constant_id(7)]]
+const uint levels_0 = 0;  // sixteen signed bytes, or all zeros
+[[vk::constant_id(8)]]
+const uint levels_1 = 0;
+[[vk::constant_id(9)]]
+const uint levels_2 = 0;
+[[vk::constant_id(10)]]
+const uint levels_3 = 0;
+
+static const uint signed_bytes = 1;
+static const uint six_bit_pairs = 2;
+static const uint sign_bits = 0x80808080;
+
+bool is_quantised() { return low_bits <= 8; }
+bool has_signed_codes() { return low_bits == 8 || (levels_0 | levels_1 | levels_2 | levels_3) != 0; }
+
+// 32 columns of one row, as they are stored.
+struct Unit {
+  uint4 low[8];
+  uint2 high;
+  uint4 of_groups;
+  uint of_block;
+  uint place;    // in a block of eight units
+  uint nothing;  // a 0 that the compiler cannot see: with one constant in a register, a mask and an OR fuse
+
+  // Four bytes, less `less`. Setting a float's low bits is several times quicker than converting an integer.
+  float4 floats_of(uint bytes, float less) {
+    let bits = uint4(bytes, bytes, bytes >> 16, bytes >> 16) & uint4(0xFF, 0xFF00, 0xFF, 0xFF00);
+    let bases = float4(8388608, 32768, 8388608, 32768);
+    return asfloat(bits | (asuint(bases) + nothing)) - (bases + less);
+  }
+
+  // Of columns 4q to 4q + 3, a byte each.
+  uint codes(uint q) {
+    if (low_bits == 8)
+      return low[q / 4][q % 4];
+    var found = low[0][q / 2] >> 4 * (q % 2) & 0x0F0F0F0F;
+    if (high_bits == 1)
+      found |= (high.x >> q & 0x01010101) << 4;
+    if (high_bits == 2)
+      found |= (high[q / 4] >> 2 * (q % 4) & 0x03030303) << 4;
+    if (!has_signed_codes())
+      return found;
+    uint levels = 0;
+    [unroll]
+    for (uint shift = 0; shift < 32; shift += 8) {
+      let code = found >> shift & 15;
+      let table = code < 8 ? (code < 4 ? levels_0 : levels_1) : (code < 12 ? levels_2 : levels_3);
+      levels |= (table >> 8 * (code % 4) & 0xFF) << shift;
+    }
+    return levels;
+  }
+
+  uint signed_levels(uint q) {
+    return zero == 0 ? codes(q) : ((codes(q) | sign_bits) - zero * 0x01010101) ^ sign_bits;
+  }
+
+  // Of a float format, the values themselves.
+  float4 levels(uint q) {
+    if (low_bits == 32)
+      return asfloat(low[q]);
+    if (is_quantised())
+      return has_signed_codes() ? floats_of(codes(q) ^ sign_bits, 128) : floats_of(codes(q), zero);
+    let pairs = q % 2 == 0 ? low[q / 2].xy : low[q / 2].zw;
+    return is_bf16 ? asfloat(uint4(pairs.x << 16, pairs.x, pairs.y << 16, pairs.y) & 0xFFFF0000)
+                   : widen(pairs);
+  }
+
+  // A value is its level times x, or in the last 16 columns y, plus z.
+  float3 scales() {
+    if (!is_quantised())
+      return float3(1, 1, 0);
+    let block = unpackHalf2x16ToFloat(of_block);
+    if (group_scales == six_bit_pairs) {
+      let byte = (place < 4 ? of_groups.y : of_groups.z) >> 8 * (place % 4);
+      let minimum = (byte >> 6 & 3) | (of_groups.w >> 4 * place & 15) << 2;
+      let both = floats_of(byte & 63 | minimum << 8, 0).xy * block;
+      return float3(both.xx, -both.y);
+    }
+    if (group_scales != signed_bytes)
+      return float3(block.xx, has_minimum ? block.y : 0);
+    let pairs = place < 4 ? of_groups.xy : of_groups.zw;
+    return float3(
+        floats_of((place % 4 < 2 ? pairs.x : pairs.y) >> 16 * (place % 2) ^ sign_bits, 128).xy * block.x, 0);
+  }
+
+  float4 values(uint q, float3 scale) {
+    if (!is_quantised())
+      return levels(q);
+    let scaled = levels(q) * (q < 4 ? scale.x : scale.y);
+    return has_minimum ? scaled + scale.z : scaled;
+  }
+
+  // Columns 8i to 8i + 7.
+  uint4 halves(uint i, float3 scale) {
+    if (low_bits == 16 && !is_bf16)
+      return low[i];
+    return uint4(narrow(values(2 * i, scale)), narrow(values(2 * i + 1, scale)));
+  }
+}
+
+// One row of a matrix. Places are in quads.
+struct WeightRow {
+  Operand<0> matrix;
+  uint codes, high, of_groups, of_blocks;
+  uint lane;
+
+  __init(Operand<0> packed, uint units, uint row) {
+    let blocks = group_scales == 0 ? units : units / 8;
+    let code_quads = units * low_bits * 2;
+    let high_quads = units * high_bits * 2;
+    let group_quads = group_scales == 0 ? 0 : blocks * 8;
+    let block_quads = !is_quantised() || group_scales == six_bit_pairs ? 0
+                      : has_minimum                                    ? 2 * blocks
+                                                                       : blocks;
+    matrix = packed;
+    codes = row / 8 * (code_quads + high_quads + group_quads + block_quads);
+    high = codes + code_quads;
+    of_groups = high + high_quads;
+    of_blocks = of_groups + group_quads;
+    lane = row % 8;
+  }
+
+  // `block` is unit / 8. A caller that knows neighbours to share one saves loading its scales again.
+  Unit load(uint unit, uint block) {
+    Unit found = {};
+    found.place = unit % 8;
+    found.nothing = matrix.origin % 4;
+    [unroll]
+    for (uint i = 0; i < low_bits / 4; ++i)
+      found.low[i] = matrix.quad(codes + (unit * (low_bits / 4) + i) * 8 + lane);
+    [unroll]
+    for (uint i = 0; i < high_bits; ++i)
+      found.high[i] = matrix.word(4 * high + (unit * high_bits + i) * 8 + lane);
+    if (group_scales != 0)
+      found.of_groups = matrix.quad(of_groups + block * 8 + lane);
+    if (group_scales == six_bit_pairs) {
+      found.of_block = found.of_groups.x;
+    } else if (has_minimum) {
+      found.of_block = matrix.word(4 * of_blocks + unit * 8 + lane);
+    } else if (is_quantised()) {
+      found.of_block =
+          matrix.word(4 * (of_blocks + (group_scales == 0 ? unit : block)) + lane / 2) >> 16 * (lane % 2);
+    }
+    return found;
+  }
+
+  Unit load(uint unit) { return load(unit, unit / 8); }
+}

@@ -1,0 +1,75 @@
+import os
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from program import Program
+from scripted_model import write_scripted
+
+# scripts/install-vulkan-drivers puts these here.
+PREFIX = Path(__file__).resolve().parents[2] / "build/vulkan"
+DRIVERS = {
+    "lavapipe": PREFIX / f"share/vulkan/icd.d/lvp_icd.{os.uname().machine}.json",
+    "SwiftShader": Path("/usr/lib/chromium/vk_swiftshader_icd.json"),
+}
+LOADER = PREFIX / "lib/libvulkan.so.1"
+
+
+class OnVulkan(Program):
+    """quern on one driver, through odd_loader.cpp and under the validation layer, which must stay silent."""
+
+    def __init__(self, build, folder, driver, variables):
+        super().__init__(build / "bin/quern", folder / "empty cache", timeout=900)
+        self.log = folder / "log"
+        self.log.mkdir(exist_ok=True)
+        self.cache = folder / "cache"
+        self.environment |= {
+            "VK_DRIVER_FILES": str(DRIVERS[driver]),
+            "LD_LIBRARY_PATH": f"{build}/tests/odd_loader:{PREFIX}/lib",
+            "ODD_LOADER": str(LOADER),
+            "ODD_LOG": str(self.log),
+            "QUERN_CACHE": str(self.cache),
+            "MESA_SHADER_CACHE_DIR": str(build / "mesa"),
+            "VK_LAYER_PATH": str(PREFIX / "share/vulkan/explicit_layer.d"),
+            "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
+            "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING": "false",
+        } | {name: str(value) for name, value in variables.items()}
+
+    def run(self, *arguments, **options):
+        for file in self.log.iterdir():
+            file.unlink()
+        result = super().run(*arguments, **options)
+        assert "Validation" not in "".join(result) and "instance_flags" in self.calls()
+        return result
+
+    def calls(self):
+        """Of the last run: the numbers that odd_loader.cpp noted, by name."""
+        found = defaultdict(list)
+        for line in (self.log / "calls").read_text().splitlines():
+            name, number = line.split()
+            found[name].append(int(number))
+        return found
+
+    def shaders(self):
+        return [file.read_bytes() for file in self.log.glob("*.spv")]
+
+
+@pytest.fixture(autouse=True)
+def plugin(build):
+    if not (build / "lib/quern/quern-vulkan.so").exists():
+        pytest.skip("this build has no Vulkan plugin")
+
+
+@pytest.fixture
+def on(build, tmp_path):
+    def program(driver="lavapipe", **variables):
+        if not LOADER.exists() or not DRIVERS[driver].exists():
+            pytest.skip(f"{driver} or the validation layer is not installed")
+        return OnVulkan(build, tmp_path, driver, variables)
+
+    return program
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return write_scripted(tmp_path_factory.mktemp("model") / "scripted.gguf", noise=0.001)

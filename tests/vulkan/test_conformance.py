@@ -1,0 +1,33 @@
+"""`quern check` on lavapipe. The tiers run in turn, so each finds the shaders that the last one built."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.unsanitized("the driver takes minutes over it")
+
+
+def check(quern, *options):
+    """The kernels that the device does not offer, when all the others have passed."""
+    [device] = json.loads(quern("check", "--device", "vulkan", "--json", *options))["devices"]
+    assert device["passed"] > 0 and not any(op["skipped"] or op["failed"] for op in device["ops"])
+    return {skip["reason"].split()[0] for skip in device["skips"]}
+
+
+TENSORS = {"matmul.tensors", "attention.tensors"}
+MATRICES = {"matmul.matrices", "attention.matrices"}
+
+
+def test_the_matrix_tier(on):
+    assert check(on()) == TENSORS
+
+
+def test_the_subgroup_tier(on):
+    assert check(on(QUERN_VULKAN_TIER="subgroup")) == TENSORS | MATRICES
+
+
+def test_the_simple_tier(on):
+    assert check(on(QUERN_VULKAN_TIER="simple")) > TENSORS | MATRICES | {
+        "matmul.rows.dot",
+        "softmax.subgroup",
+    }

@@ -1,0 +1,39 @@
+"""The simple tier on SwiftShader, which has no 8- or 16-bit numbers, and its rules."""
+
+import json
+import struct
+
+import pytest
+from spirv_rules import broken_rules
+
+
+@pytest.mark.unsanitized("the driver takes minutes over it")
+def test_every_case_passes_within_the_rules(on):
+    quern = on("SwiftShader", QUERN_VULKAN_TIER="simple")
+    [device] = json.loads(quern("check", "--device", "vulkan", "--json"))["devices"]
+    assert device["passed"] > 0 and not any(op["skipped"] for op in device["ops"])
+    assert len(quern.shaders()) > 0 and not any(map(broken_rules, quern.shaders()))
+    calls = quern.calls()
+    assert max(calls["groups"]) <= 65535 and max(calls["bound_bytes"]) <= 128 << 20
+
+
+def test_other_tiers_break_the_rules(on, model):
+    quern = on()
+    quern("run", model, "-p", "?", "--device", "vulkan")
+    assert {"capabilities", "32 bits", "array sizes"} <= set().union(*map(broken_rules, quern.shaders()))
+
+
+@pytest.mark.parametrize(
+    "rule, words, changed",
+    [
+        ("workgroup", [17, 128, 1, 1], [17, 128, 2, 1]),
+        ("bindings", [33, 3], [33, 4]),
+        ("push constants", [35, 8], [35, 128]),
+        ("shared memory", [576], [1024]),
+    ],
+)
+def test_a_planted_fault_breaks_its_rule(on, model, rule, words, changed):
+    quern = on(QUERN_VULKAN_TIER="simple")
+    quern("run", model, "-p", "?", "--device", "vulkan")
+    before, after = (struct.pack(f"<{len(each)}I", *each) for each in [words, changed])
+    assert any(rule in broken_rules(code.replace(before, after)) for code in quern.shaders())
