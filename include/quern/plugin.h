@@ -160,6 +160,7 @@ typedef struct quern_plugin_event {
 
 typedef void (*quern_plugin_on_device)(void* user, const quern_plugin_device_info* device);
 typedef void (*quern_plugin_on_refusal)(void* user, int32_t node, const char* reason);
+/* A warning that a kernel "failed its self-test" fails `quern check`. */
 typedef void (*quern_plugin_on_warning)(void* user, const char* message);
 typedef void (*quern_plugin_on_step)(void* user, const quern_plugin_step* step);
 

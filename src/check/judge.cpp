@@ -27,7 +27,13 @@ class Judge {
     std::set<std::string> kernels;
     std::string problem;
     try {
-      const auto program = load_program(target, test_.graph, test_.weights, 1, {});
+      // Another kernel's right answer would hide the fault.
+      std::string replaced;
+      const Reporter reporter = {[&](std::string_view warning) {
+        if (warning.find("failed its self-test") != std::string_view::npos) replaced = warning;
+      }};
+      const auto program = load_program(target, test_.graph, test_.weights, 1, reporter);
+      if (!replaced.empty()) fail(Code::device, "{}", replaced);
       if (first_.empty()) result.expanded = !program->fallbacks().empty();
       Runner runner(program, test_.runs, how.threads, how.guarded, how.guarded ? 0 : 3);
       std::vector<Outputs> actual;

@@ -40,6 +40,7 @@ class OnVulkan(Program):
             file.unlink()
         result = super().run(*arguments, **options)
         assert "Validation" not in "".join(result) and "instance_flags" in self.calls()
+        assert "self-test" not in result[1] or {"ODD_WRONG", "ODD_UNBUILT"} & self.environment.keys()
         return result
 
     def calls(self):

@@ -16,9 +16,12 @@
 #include <vulkan/vulkan_core.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -57,11 +60,11 @@ VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCal
   VkInstanceCreateInfo validated = *info;
   validated.enabledLayerCount = 1;
   validated.ppEnabledLayerNames = &layer;
-  return real<create_instance>(&validated, heap, made);
+  return real<create_instance>.load()(&validated, heap, made);
 }
 
 void get_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties* found) {
-  real<get_properties>(device, found);
+  real<get_properties>.load()(device, found);
   found->apiVersion = setting("ODD_VERSION").value_or(found->apiVersion);
   found->deviceType = static_cast<VkPhysicalDeviceType>(setting("ODD_TYPE").value_or(found->deviceType));
   found->limits.maxStorageBufferRange = setting("ODD_RANGE").value_or(found->limits.maxStorageBufferRange);
@@ -83,44 +86,100 @@ VkResult create_module(VkDevice device, const VkShaderModuleCreateInfo* info,
   }
   VkShaderModuleCreateInfo changed = *info;
   changed.pCode = words.data();
-  return real<create_module>(device, &changed, heap, made);
+  return real<create_module>.load()(device, &changed, heap, made);
 }
 
 VkResult create_cache(VkDevice device, const VkPipelineCacheCreateInfo* info,
                       const VkAllocationCallbacks* heap, VkPipelineCache* made) {
   note("cached_bytes", info->initialDataSize);
-  return real<create_cache>(device, info, heap, made);
+  return real<create_cache>.load()(device, info, heap, made);
 }
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info, const VkAllocationCallbacks* heap,
                   VkDeviceMemory* made) {
   if (info->allocationSize > setting("ODD_ALLOCATION").value_or(UINT32_MAX))
     return VK_ERROR_OUT_OF_DEVICE_MEMORY;
-  return real<allocate>(device, info, heap, made);
+  return real<allocate>.load()(device, info, heap, made);
 }
 
 void update_sets(VkDevice device, uint32_t count, const VkWriteDescriptorSet* writes, uint32_t copy_count,
                  const VkCopyDescriptorSet* copies) {
   for (const VkWriteDescriptorSet& write : std::span(writes, count))
     note("bound_bytes", write.pBufferInfo->range);
-  real<update_sets>(device, count, writes, copy_count, copies);
+  real<update_sets>.load()(device, count, writes, copy_count, copies);
+}
+
+// Software drivers work in order, which would hide a missing barrier. So what lies between two barriers is
+// held back, and recorded in reverse. A command buffer is recorded by one thread.
+struct Unordered {
+  std::function<void()> bind_pipeline, bind_set, push;
+  std::vector<std::function<void()>> work;
+
+  void record() {
+    for (; !work.empty(); work.pop_back()) work.back()();
+  }
+};
+
+Unordered& held_for(VkCommandBuffer commands) {
+  static std::mutex mutex;
+  static std::map<VkCommandBuffer, Unordered> all;
+  const std::lock_guard lock(mutex);
+  return all[commands];
+}
+
+void bind_pipeline(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeline pipeline) {
+  held_for(commands).bind_pipeline = [=] { real<bind_pipeline>.load()(commands, point, pipeline); };
+}
+
+void bind_set(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipelineLayout layout, uint32_t first,
+              uint32_t /*count*/, const VkDescriptorSet* sets, uint32_t /*offset_count*/,
+              const uint32_t* /*offsets*/) {
+  held_for(commands).bind_set = [=, set = *sets] {
+    real<bind_set>.load()(commands, point, layout, first, 1, &set, 0, nullptr);
+  };
+}
+
+void push(VkCommandBuffer commands, VkPipelineLayout layout, VkShaderStageFlags stages, uint32_t offset,
+          uint32_t size, const void* values) {
+  held_for(commands).push = [=, bytes = std::string(static_cast<const char*>(values), size)] {
+    real<push>.load()(commands, layout, stages, offset, size, bytes.data());
+  };
 }
 
 void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   note("groups", std::max({x, y, z}));
-  real<dispatch>(commands, x, y, z);
+  Unordered& held = held_for(commands);
+  held.work.emplace_back([=, state = std::array{held.bind_pipeline, held.bind_set, held.push}] {
+    for (const auto& set : state) set();
+    real<dispatch>.load()(commands, x, y, z);
+  });
 }
 
-void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy* regions) {
+void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t /*count*/,
+          const VkBufferCopy* regions) {
   note("copied_bytes", regions->size);
-  real<copy>(commands, from, to, count, regions);
+  held_for(commands).work.emplace_back(
+      [=, region = *regions] { real<copy>.load()(commands, from, to, 1, &region); });
+}
+
+void barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after,
+             VkDependencyFlags flags, uint32_t count, const VkMemoryBarrier* memory, uint32_t buffer_count,
+             const VkBufferMemoryBarrier* buffers, uint32_t image_count, const VkImageMemoryBarrier* images) {
+  held_for(commands).record();
+  real<barrier>.load()(commands, before, after, flags, count, memory, buffer_count, buffers, image_count,
+                       images);
+}
+
+VkResult end(VkCommandBuffer commands) {
+  held_for(commands).record();
+  return real<end>.load()(commands);
 }
 
 VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* submissions, VkFence fence) {
   static std::atomic<uint32_t> done = 0;
   if (done++ >= setting("ODD_LOST").value_or(UINT32_MAX)) return VK_ERROR_DEVICE_LOST;
   note(fence != VK_NULL_HANDLE ? "last_submission" : "early_submission");
-  return real<submit>(queue, count, submissions, fence);
+  return real<submit>.load()(queue, count, submissions, fence);
 }
 
 template <auto Ours>
@@ -144,6 +203,11 @@ void replace(std::string_view name, std::string_view wanted, PFN_vkVoidFunction&
   replace<create_cache>(name, "vkCreatePipelineCache", function);
   replace<allocate>(name, "vkAllocateMemory", function);
   replace<update_sets>(name, "vkUpdateDescriptorSets", function);
+  replace<bind_pipeline>(name, "vkCmdBindPipeline", function);
+  replace<bind_set>(name, "vkCmdBindDescriptorSets", function);
+  replace<push>(name, "vkCmdPushConstants", function);
+  replace<barrier>(name, "vkCmdPipelineBarrier", function);
+  replace<end>(name, "vkEndCommandBuffer", function);
   replace<dispatch>(name, "vkCmdDispatch", function);
   replace<copy>(name, "vkCmdCopyBuffer", function);
   replace<submit>(name, "vkQueueSubmit", function);

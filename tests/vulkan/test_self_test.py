@@ -18,6 +18,13 @@ def test_a_wrong_kernel_gives_way_with_a_warning_each_time(on, model):
         assert "warning: the kernel attention.rows.subgroup failed its self-test (it gave" in diagnostics
 
 
+def test_check_does_not_pass_on_the_kernel_that_takes_its_place(on):
+    quern = on(ODD_WRONG=SUBGROUP_ARITHMETIC)
+    report = quern("check", "--device", "vulkan", "--op", "softmax", status=1)
+    assert "the kernel softmax.subgroup failed its self-test" in report and ": 0 passed" in report
+    quern("check", "--device", "vulkan", "--op", "softmax", "--disable", "softmax.subgroup,reduce.subgroup")
+
+
 def test_a_kernel_that_does_not_build_gives_way(on, model):
     output, diagnostics = answer(on(ODD_UNBUILT=COOPERATIVE_MATRIX), model)
     assert output == "Yes€!"

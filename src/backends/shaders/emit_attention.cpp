@@ -59,21 +59,22 @@ struct Attention {
   void launch(Frame& frame, const Keys& keys, const Kernel& kernel, int64_t tile_rows, int64_t splits) const {
     const int64_t words = head_words(keys.pages, size());
     const int64_t token_words = heads() * size();
-    frame.cover({{tokens_of(*type, frame.sizes)}, {kv_heads}}, [&](Piece piece) {
-      const int64_t rows = piece[0].count * group();
-      return Launch(
-                 kernel, divide_up(rows, tile_rows) * piece[1].count * splits,
-                 8 * static_cast<double>(rows * piece[1].count * size()) * static_cast<double>(keys.longest))
-          .with(piece[0], piece[1], heads(), group(), size(), words / 4, scale,
-                std::min<int64_t>(window, INT32_MAX), splits, keys.length, keys.longest, causal,
-                Operand{0, cache.keys, piece[1] * words}, Operand{1, cache.values, piece[1] * words},
-                Operand{2, queries, piece[0] * token_words}, Operand{2, positions, piece[0]},
-                Operand{2, table_starts, piece[0]}, Operand{2, page_table, {0, keys.table_entries}},
-                Operand{2, position_queries, piece[0] * token_words},
-                Operand{2, position_keys, {0, (2 * keys.length - 1) * token_words}},
-                splits == 1 ? result(y, piece[0] * token_words)
-                            : result(parts, piece[0] * (heads() * splits * part_words())));
-    });
+    frame.cover(
+        {{tokens_of(*type, frame.sizes), divide_up(tile_rows, group())}, {kv_heads}}, [&](Piece piece) {
+          const int64_t rows = piece[0].count * group();
+          return Launch(kernel, divide_up(rows, tile_rows) * piece[1].count * splits,
+                        8 * static_cast<double>(rows * piece[1].count * size()) *
+                            static_cast<double>(keys.longest))
+              .with(piece[0], piece[1], heads(), group(), size(), words / 4, scale,
+                    std::min<int64_t>(window, INT32_MAX), splits, keys.length, keys.longest, causal,
+                    Operand{0, cache.keys, piece[1] * words}, Operand{1, cache.values, piece[1] * words},
+                    Operand{2, queries, piece[0] * token_words}, Operand{2, positions, piece[0]},
+                    Operand{2, table_starts, piece[0]}, Operand{2, page_table, {0, keys.table_entries}},
+                    Operand{2, position_queries, piece[0] * token_words},
+                    Operand{2, position_keys, {0, (2 * keys.length - 1) * token_words}},
+                    splits == 1 ? result(y, piece[0] * token_words)
+                                : result(parts, piece[0] * (heads() * splits * part_words())));
+        });
   }
 
   // Queries share their loads only as far as that leaves the device full. A few tokens split their keys for

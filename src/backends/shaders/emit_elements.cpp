@@ -93,6 +93,7 @@ void emit(const Site& site, const ir::Transpose& op) {
 
 void emit(const Site& site, const ir::Concat& op) {
   std::vector<std::pair<const ir::Type*, int>> parts;
+  parts.reserve(site.in.size());
   for (size_t part = 0; part < site.in.size(); ++part) parts.emplace_back(&site.type(part), site.read(part));
   site.add([parts, whole = dense(site.write(), site.made()), &op](Frame& frame) {
     Strided y = whole;

@@ -33,11 +33,12 @@ struct Product {
     return {0, buffer, rows / panel_rows * matrix.panel_words()};
   }
 
-  Launch launch(const Frame& frame, Kernel kernel, int64_t groups, Range tokens, Range rows,
+  // It reads these rows of the weight `passes` times.
+  Launch launch(const Frame& frame, Kernel kernel, int64_t groups, int64_t passes, Range tokens, Range rows,
                 const Operand& weights, Range input_rows) const {
     Launch made(std::move(kernel), groups,
                 2 * static_cast<double>(tokens.count * rows.count) * static_cast<double>(matrix.columns) +
-                    word_work * static_cast<double>(weights.words.count));
+                    word_work * static_cast<double>(passes * panels(weight, rows).words.count));
     made.with(tokens, rows, matrix.columns, weights,
               Operand{2, x, input_rows * form.row_words(matrix.columns)});
     epilogue.push(made, tokens, matrix.rows, destination.operand(frame, tokens, rows, matrix.rows));
@@ -79,7 +80,8 @@ void multiply_rows(Frame& frame, Product product, int64_t tokens, int multiplier
   if (dot) shape.kernel.ending = product.ending(all.count * product.matrix.columns / 2, frame.device);
   frame.cover({{tokens}, {all.count, panel_rows}}, [&](Piece piece) {
     return product
-        .launch(frame, shape.kernel, shape.groups(piece[0].count, piece[1].count), piece[0], piece[1],
+        .launch(frame, shape.kernel, shape.groups(piece[0].count, piece[1].count),
+                piece[0].count * (multiplier != kit::no_buffer ? 2 : 1), piece[0], piece[1],
                 product.panels(product.weight, piece[1]), piece[0])
         .with(product.panels(multiplier, piece[1]), Operand{1, norm.gain, {0, product.matrix.columns}},
               norm.epsilon, Operand{2}, 1, Range(), 0);
@@ -123,7 +125,7 @@ void multiply_tiles(Frame& frame, Product product, int64_t tokens, int multiplie
   frame.cover({{tokens, expanded ? tiling.tokens : 1}, {matrix.rows, expanded ? tiling.rows : panel_rows}},
               [&](Piece piece) {
                 const Range halves = piece[1] * (16 * matrix.units());
-                return product.launch(frame, tiling.kernel, tiling.groups(piece[0].count, piece[1].count),
+                return product.launch(frame, tiling.kernel, tiling.groups(piece[0].count, piece[1].count), 1,
                                       piece[0], piece[1],
                                       expanded ? Operand{0, product.weight, halves, halves.first}
                                                : product.panels(product.weight, piece[1]),
@@ -255,8 +257,8 @@ void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
           weights.words = {weights.words.first + piece[2].first * matrix.words(),
                            weights.words.count + (piece[2].count - 1) * matrix.words()};
           return product
-              .launch(frame, shape.kernel, shape.groups(piece[0].count, piece[1].count), piece[0], piece[1],
-                      weights, piece[0] / sharers)
+              .launch(frame, shape.kernel, shape.groups(piece[0].count, piece[1].count), piece[0].count,
+                      piece[0], piece[1], weights, piece[0] / sharers)
               .with(Operand{0}, Operand{1}, 0.0F, Operand{2, picks, piece[0]}, sharers, piece[2],
                     matrix.words());
         });

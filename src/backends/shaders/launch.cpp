@@ -26,7 +26,9 @@ struct Excess {
     for (const int64_t size : sizes) bytes += beyond(size, device.binding_bytes);
     // Threads are numbered in 32 bits.
     bytes += beyond(launch.groups, std::min(device.line_groups * device.line_groups, int64_t{1} << 24));
-    work = beyond(launch.work, device.submission_work);
+    // Workgroups that would all run at once end no sooner apart.
+    if (!device.is_roomy || launch.groups > 2 * device.parallel_groups)
+      work = beyond(launch.work, device.submission_work);
   }
 
   double both() const { return bytes + work; }

@@ -9,12 +9,14 @@ namespace {
 // Each of these gives the tilings that the device can take, widest first.
 std::vector<Tiling> matrix_tilings(const Matrix& matrix, const Abilities& device) {
   const MatrixSize size = device.matrix;
-  const int64_t depth = device.is_roomy && matrix.units() % 2 == 0 ? 2 : 1;
   std::vector<Tiling> tilings;
   // Each subgroup has this many matrices.
   for (const auto& [down, across] : {std::pair<int64_t, int64_t>{4, 4}, {4, 2}, {2, 2}}) {
+    // A thread holds up to eight quads of the input.
+    const int64_t depth =
+        device.is_roomy && matrix.units() % 2 == 0 && down * size.m <= 2 * device.lanes ? 2 : 1;
     const int64_t endings =
-        device.is_roomy ? std::min<int64_t>(size.m * across * size.n / 4 / device.lanes, 4) : 1;
+        std::clamp<int64_t>(size.m * across * size.n / 4 / device.lanes, 1, device.is_roomy ? 4 : 1);
     Tiling tiling = {
         kernel_for(sized("multiply_matrices", size), *matrix.format, {down, across, depth, endings}),
         2 * down * size.m, 2 * across * size.n};

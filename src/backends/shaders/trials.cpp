@@ -1,8 +1,10 @@
 #include "backends/shaders/trials.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "backends/shaders/emit.h"
 #include "base/error.h"
@@ -27,8 +29,7 @@ class Sample {
     const Value image = input({9, 10, 8});
     const ir::Window window = {{3, 1, 1, 1}, {3, 2, 1, 1}};
     if (op == ir::Matmul::name) {
-      const Value rows = input({row.starts_with("matmul.rows") ? 2 : 130, 512});
-      outputs_ = {silu(matmul(rows, weight(*format, {136, 512})) + input({136}))};
+      add_products(*format, row.starts_with("matmul.rows"));
     } else if (op == ir::ExpertMatmul::name) {
       outputs_ = {apply(ir::ExpertMatmul(), input({2, 1, 512}), weight(*format, {3, 20, 512}),
                         top_k(input({2, 3}), 2))};
@@ -36,9 +37,7 @@ class Sample {
       outputs_ = {
           gather(format != nullptr ? weight(*format, {20, 256}) : input({20, 9}), top_k(input({20}), 5))};
     } else if (op.ends_with(ir::Attention::name) || op == ir::KvWrite::name) {
-      for (const int64_t tokens : {1, 20})
-        outputs_.push_back(
-            apply(ir::FullAttention{0.5F}, input({tokens, 4, 64}), input({300, 2, 64}), input({300, 2, 64})));
+      add_attention();
     } else if (op == ir::RmsNorm::name) {
       outputs_ = {apply(ir::RmsNorm{1e-5F}, x, input({700}))};
     } else if (op == ir::LayerNorm::name) {
@@ -81,14 +80,16 @@ class Sample {
       before = plain.size();
       plain = expand_composites(plain, [&](ir::Id id) { return is_composite(plain[id].op); }).graph;
     }
-    const uint8_t* bytes = weight_.data();
-    reference::Interpreter interpreter(plain, {&bytes, plain.weights().size()}, 1);
+    std::vector<const uint8_t*> weights(weights_.size());
+    std::ranges::transform(weights_, weights.begin(), [](const auto& bytes) { return bytes.data(); });
+    reference::Interpreter interpreter(plain, weights, 1);
     return run([&](auto inputs, auto outputs) { interpreter.run({}, inputs, outputs); });
   }
 
   Outputs actual(const ir::Graph& whole, kit::Program& program) const {
     program.reserve_weights();
-    if (!weight_.empty()) program.load_weight(0, 0, whole[whole.weights()[0]].type.rows({}), weight_.data());
+    for (size_t index = 0; index < weights_.size(); ++index)
+      program.load_weight(index, 0, whole[whole.weights()[index]].type.rows({}), weights_[index].data());
     const auto instance = program.instantiate({});
     return run([&](auto inputs, auto outputs) {
       instance->submit({{}, inputs, outputs});
@@ -97,6 +98,37 @@ class Sample {
   }
 
  private:
+  // For a few tokens, also a gate after a norm, with more input than a workgroup holds.
+  void add_products(const Format& format, bool of_few) {
+    const int64_t tokens = of_few ? 2 : 130;
+    const Value sums = matmul(input({tokens, 512}), weight(format, {136, 512}));
+    const Value heads = reshape(silu(sums + input({136})), {tokens, 17, 8});
+    outputs_ = {rope(heads, apply(ir::Rotations{{1, 0.1F}}, indices(tokens, 1)))};
+    if (!of_few) return;
+    constexpr int64_t columns = 16640;
+    const Value x = apply(ir::RmsNorm{1e-5F}, input({1, columns}), input({columns}));
+    const Value gate = silu(matmul(x, weight(format, {16, columns})));
+    outputs_.push_back(gate * matmul(x, weight(format, {16, columns})));
+  }
+
+  // Each size of head has its own shaders. The first has no page table, and the second has one.
+  void add_attention() {
+    for (const int64_t tokens : {1, 20}) {
+      outputs_.push_back(
+          apply(ir::FullAttention{0.5F}, input({tokens, 4, 64}), input({300, 2, 64}), input({300, 2, 64})));
+      const Value cache = apply(ir::KvWrite(), builder_.add(ir::KvCache{{2, 1, 128}}), input({90, 1, 128}),
+                                input({90, 1, 128}), indices(90, 1));
+      outputs_.push_back(apply(ir::Attention{0.25F}, input({tokens, 2, 128}), cache, indices(tokens, 1, 70),
+                               indices(tokens, 0), indices(2, 1)));
+    }
+  }
+
+  Value indices(int64_t count, int32_t step, int32_t first = 0) {
+    for (float& word : inputs_.emplace_back(count))
+      word = std::bit_cast<float>(std::exchange(first, first + step));
+    return builder_.add(ir::Input{fmt::format("input {}", inputs_.size()), ir::Kind::indices, {count}});
+  }
+
   std::vector<float> random_values(const ir::Shape& shape) {
     std::vector<float> values(ir::Type{.shape = shape}.elements({}));
     for (float& value : values) value = static_cast<float>(random_() % 20001) / 10000 - 1;
@@ -110,15 +142,15 @@ class Sample {
 
   Value weight(const Format& format, const ir::Shape& shape) {
     const std::vector<float> values = random_values(shape);
-    weight_.resize(format.bytes_for(std::ssize(values)));
-    encode(format, values, weight_);
-    return builder_.add(ir::Weight{"weight", &format, ir::Kind::weight, shape});
+    encode(format, values, weights_.emplace_back(format.bytes_for(std::ssize(values))));
+    return builder_.add(
+        ir::Weight{fmt::format("weight {}", weights_.size()), &format, ir::Kind::weight, shape});
   }
 
   std::minstd_rand random_;  // NOLINT(cert-msc*, bugprone-random-generator-seed): every trial is the same
   ir::Builder builder_;
   std::vector<std::vector<float>> inputs_;
-  std::vector<uint8_t> weight_;
+  std::vector<std::vector<uint8_t>> weights_;
   std::vector<Value> outputs_;
 };
 

@@ -78,7 +78,8 @@ Owned<VkPipeline> Pipelines::build(const shaders::Kernel& kernel) const {
     return {gpu_.device, pipeline, api.vkDestroyPipeline};
   } catch (const Error& error) {
     if (error.code() != Code::device) throw;
-    fail(Code::unsupported, "the shader {} did not build: {}", kernel.shader, error.what());
+    fail(Code::unsupported, "the shader {} did not build ({}); QUERN_VULKAN_TIER caps the tier",
+         kernel.shader, error.what());
   }
 }
 
