@@ -140,6 +140,7 @@ struct DeviceReport {
   Tally total;
   Tallies ops, formats;
   std::set<std::string> ran, skipped_ops;
+  std::map<const Format*, std::set<std::string>> followed;
   std::map<std::string, int> skips;
   Json failures = Json::array();
 };
@@ -163,7 +164,8 @@ std::string check_results(std::span<const Target> targets, const Target& referen
       if (options.case_file && target.info().name != reference.info().name)
         target.devices.push_back(reference.devices[0]);
       reports[device].add(recipe.op, recipe.name, recipe.format,
-                          judge(test, target, expected, threads, recipe.use == Recipe::Use::thorough));
+                          judge(test, target, expected, threads, recipe.use == Recipe::Use::thorough,
+                                &reports[device].followed[recipe.format]));
     }
   };
   if (options.case_file) {

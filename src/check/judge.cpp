@@ -106,6 +106,18 @@ std::string obstacle(const ir::Graph& graph, const Target& target) {
   }
 }
 
+// A kernel of the same op that has run since; empty if there is none.
+std::string replacement(const Device& device, std::string_view kernel, const std::set<std::string>& before,
+                        const std::set<std::string>& after) {
+  const auto replaced = std::ranges::find(device.kernels(), kernel, &quern_plugin_kernel::name);
+  for (const quern_plugin_kernel& row : device.kernels()) {
+    if (row.role == QUERN_ROLE_KERNEL && std::string_view(row.op) == replaced->op &&
+        after.contains(row.name) && !before.contains(row.name))
+      return row.name;
+  }
+  return "";
+}
+
 }  // namespace
 
 std::vector<Outputs> run_case(const Case& test, const Target& target, int threads) {
@@ -117,7 +129,8 @@ std::vector<Outputs> run_case(const Case& test, const Target& target, int thread
 }
 
 Judgement judge(const Case& test, const Target& target,
-                const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough) {
+                const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough,
+                std::set<std::string>* followed) {
   if (std::string reason = obstacle(test.graph, target); !reason.empty())
     return {Judgement::Outcome::skipped, std::move(reason)};
   Judge judge(test, expected());
@@ -125,12 +138,18 @@ Judgement judge(const Case& test, const Target& target,
       !judge.attempt(target, {", in a second run with one thread", 1, false}) || !thorough) {
     return judge.result;
   }
-  for (const std::string& kernel : std::set(judge.result.kernels)) {
+  for (const std::string& first : std::set(judge.result.kernels)) {
     Target without = target;
-    without.devices[0].switch_off(kernel);
-    if (obstacle(test.graph, without).empty() &&
-        !judge.attempt(without, {", with " + kernel + " off", threads, true}))
-      break;
+    std::vector<std::string> off;
+    for (std::string kernel = first; !kernel.empty();) {
+      without.devices[0].switch_off(off.emplace_back(kernel));
+      const std::set<std::string> before = judge.result.kernels;
+      if (!obstacle(test.graph, without).empty()) break;
+      if (!judge.attempt(without, {fmt::format(", with {} off", fmt::join(off, " and ")), threads, true}))
+        return judge.result;
+      kernel = replacement(target.devices[0], kernel, before, judge.result.kernels);
+      if (followed == nullptr || !followed->insert(kernel).second) break;
+    }
   }
   return judge.result;
 }

@@ -21,9 +21,11 @@ struct Judgement {
 std::vector<Outputs> run_case(const Case& test, const Target& target, int threads);
 
 // Runs the case guarded; then twice over in a larger instance with one thread; then, if `thorough`, with each
-// row of the kernel table that ran switched off in turn, so that the next best runs too. A device that cannot
+// row of the kernel table that ran switched off in turn, so that the next best runs too. With `followed`,
+// that one is switched off as well, and so on, unless it is in the set, which it joins. A device that cannot
 // make the outputs skips the case. `expected` is called at most once.
 Judgement judge(const Case& test, const Target& target,
-                const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough);
+                const std::function<const std::vector<Outputs>&()>& expected, int threads, bool thorough,
+                std::set<std::string>* followed = nullptr);
 
 }  // namespace quern
