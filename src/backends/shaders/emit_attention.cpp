@@ -11,9 +11,11 @@ namespace {
 
 static_assert(ir::page_tokens == 64, "slang/cells.slang must follow");
 
-constexpr int64_t most_splits = 32;
+constexpr int64_t most_splits = 128;
+constexpr int64_t most_tile_rows = 4;  // of attend_rows
 constexpr int64_t most_matrix_head_size = 128;
 
+int64_t groups_when_split(const Abilities& device) { return 8 * device.parallel_groups; }
 int64_t heads_of(const ir::Type& type) { return type.shape.end()[-2].constant; }
 int64_t tokens_of(const ir::Type& type, ir::Sizes sizes) { return type.rows(sizes) / heads_of(type); }
 
@@ -84,24 +86,23 @@ struct Attention {
     const int64_t wanted = 2 * frame.device.parallel_groups;
     const int64_t possible =
         tokens <= few_tokens && keys.longest > 256 ? std::min(divide_up(keys.longest, 128), most_splits) : 1;
-    int64_t tile_rows = 4;
+    int64_t tile_rows = most_tile_rows;
     while (tile_rows > 1 && (tile_rows * width() > 128 || tokens * heads() * possible < wanted * tile_rows ||
                              (tokens <= few_tokens && group() % tile_rows != 0)))
       tile_rows /= 2;
-    const int64_t splits =
-        std::min(possible, divide_up(2 * wanted * tile_rows, std::max<int64_t>(tokens * heads(), 1)));
+    const int64_t splits = std::min(possible, divide_up(groups_when_split(frame.device) * tile_rows,
+                                                        std::max<int64_t>(tokens * heads(), 1)));
     launch(frame, keys,
            {shader,
             {static_cast<uint32_t>(tile_rows), static_cast<uint32_t>(width()),
              position_keys != kit::no_buffer ? 1U : 0U}},
            tile_rows, splits);
     if (splits == 1) return;
-    frame.for_items({"merge_splits"}, tokens * heads() * 2 * width(),
-                    8 * word_work * static_cast<double>(splits), [&](Range items, Launch& merge) {
-                      const Range rows = items / (2 * width());
-                      merge.with(splits, size(), Operand{2, parts, rows * (splits * part_words())},
-                                 result(y, rows * size()));
-                    });
+    frame.cover({{tokens * heads()}}, [&](Piece piece) {
+      const Range words = piece[0] * (splits * part_words());
+      return Launch({"merge_splits"}, piece[0].count, word_work * static_cast<double>(words.count))
+          .with(piece[0].first, splits, size(), Operand{2, parts, words}, result(y, piece[0] * size()));
+    });
   }
 
   void attend_by_matrices(Frame& frame, const Keys& keys, bool tensors) const {
@@ -126,8 +127,9 @@ void add_attention(const Site& site, Attention job, std::function<Keys(const Fra
   steps.read_buffer(job.cache.keys);
   steps.read_buffer(job.cache.values);
   job.queries = site.read(0);
-  job.parts = steps.new_scratch([job](ir::Sizes bounds) {
-    return std::min(tokens_of(*job.type, bounds), few_tokens) * job.heads() * most_splits * job.part_words();
+  job.parts = steps.new_scratch([job, splitting = groups_when_split(steps.device)](ir::Sizes bounds) {
+    const int64_t rows = std::min(tokens_of(*job.type, bounds), few_tokens) * job.heads();
+    return std::min(rows * most_splits, rows + most_tile_rows * splitting) * job.part_words();
   });
   job.y = site.write();
   site.add([=, keys_at = std::move(keys_at)](Frame& frame) {
