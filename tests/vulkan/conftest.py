@@ -29,7 +29,10 @@ class OnVulkan(Program):
             "ODD_LOADER": str(LOADER),
             "ODD_LOG": str(self.log),
             "QUERN_CACHE": str(self.cache),
-            "MESA_SHADER_CACHE_DIR": str(build / "mesa"),
+            "MESA_SHADER_CACHE_DIR": str(PREFIX / "shader cache"),
+            # Once a driver is unloaded, what its globals held looks like a leak.
+            "VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING": "1",
+            "LSAN_OPTIONS": f"suppressions={Path(__file__).parent}/leaks.txt:print_suppressions=0",
             "VK_LAYER_PATH": str(PREFIX / "share/vulkan/explicit_layer.d"),
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
             "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING": "false",

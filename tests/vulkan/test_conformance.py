@@ -31,3 +31,11 @@ def test_the_simple_tier(on):
         "matmul.rows.dot",
         "softmax.subgroup",
     }
+
+
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_other_sizes_of_subgroup(on, lanes):
+    quern = on(QUERN_VULKAN_TIER="subgroup", LP_NATIVE_VECTOR_WIDTH=32 * lanes)
+    assert f"{32 * lanes} bits" in quern("devices")
+    for op in ["softmax", "layer_norm", "reduce"]:
+        assert check(quern, "--op", op) == set()

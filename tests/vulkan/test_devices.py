@@ -65,8 +65,11 @@ def test_an_unknown_tier_is_an_error(on, model):
 
 
 def test_running_out_of_memory_is_an_error(on, model):
-    error = on(ODD_ALLOCATION=3 << 20).error("run", model, "-p", "?", "--device", "vulkan")
-    assert "out of memory for the weights" in error
+    command = ["run", model, "-p", "?", "--device", "vulkan"]
+    assert "out of memory" in on(ODD_ALLOCATION=1).error(*command)
+    # That was in the self-test, and is not held against the kernels.
+    on()(*command)
+    assert "out of memory for the weights" in on(ODD_ALLOCATION=3 << 20).error(*command)
 
 
 def test_a_lost_device_is_an_error_at_any_time(on, model):

@@ -6,8 +6,9 @@ import struct
 import pytest
 from spirv_rules import broken_rules
 
+pytestmark = pytest.mark.unsanitized("the driver takes minutes over it")
 
-@pytest.mark.unsanitized("the driver takes minutes over it")
+
 def test_every_case_passes_within_the_rules(on):
     quern = on("SwiftShader", QUERN_VULKAN_TIER="simple")
     [device] = json.loads(quern("check", "--device", "vulkan", "--json"))["devices"]
