@@ -1,0 +1,132 @@
+// The conversation. It knows nothing of what makes the replies.
+
+import type {Message, Piece, Summary} from '../src/index.js';
+
+import {byId, element, onSubmit} from './dom.js';
+import {formatSpeed} from './format.js';
+import {Notes} from './notes.js';
+
+export interface ChatPartner {
+  readonly name: string;
+  reply(messages: readonly Message[], signal: AbortSignal, warn: (message: string) => void):
+      AsyncIterable<Piece>;
+}
+
+// Within so many pixels of the end, the reader is following the reply.
+const followingDistance = 48;
+
+export class ChatView {
+  readonly #conversation = byId('conversation');
+  readonly #input = byId<HTMLTextAreaElement>('message');
+  readonly #send = byId<HTMLButtonElement>('send');
+  readonly #stop = byId('stop');
+  readonly #speed = byId('speed');
+  readonly #detail = byId('chat-detail');
+  readonly #notes = new Notes(byId('chat-notes'));
+  #partner?: ChatPartner;
+  #messages: Message[] = [];
+  #replying?: AbortController;
+
+  constructor() {
+    onSubmit(byId('chat-form'), () => void this.#ask(this.#input.value));
+    this.#input.onkeydown = event => {
+      if (event.key === 'Escape') this.#replying?.abort();
+      if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
+      event.preventDefault();
+      void this.#ask(this.#input.value);
+    };
+    this.#stop.onclick = () => this.#replying?.abort();
+    byId('new-chat').onclick = () => this.#clear();
+    for (const opener of byId('openers').querySelectorAll('button')) {
+      opener.onclick = () => void this.#ask(opener.textContent);
+    }
+  }
+
+  setPartner(partner: ChatPartner|undefined): void {
+    this.#clear();
+    this.#partner = partner;
+    this.#input.disabled = this.#send.disabled = byId('openers').hidden = !partner;
+    byId('chat-hint').textContent =
+        partner ? `${partner.name} is ready.` : 'Pick or drop a language model to begin.';
+    if (partner) this.#input.focus();
+  }
+
+  #clear(): void {
+    this.#replying?.abort();
+    this.#messages = [];
+    this.#conversation.replaceChildren();
+    this.#notes.clear();
+    this.#speed.textContent = '–';
+    this.#detail.textContent = '';
+  }
+
+  async #ask(content: string): Promise<void> {
+    if (!this.#partner || this.#replying || !content.trim()) return;
+    const messages = this.#messages;
+    const question = element('p', 'user', content);
+    const text = new Text();
+    const answer = element('p', 'assistant', text);
+    this.#input.value = this.#detail.textContent = '';
+    this.#notes.clear();
+    this.#conversation.append(question, answer);
+    this.#conversation.scrollTop = this.#conversation.scrollHeight;
+    const {signal} = this.#replying = new AbortController();
+    this.#showBusy(answer, true);
+    const asked = {role: 'user', content};
+    try {
+      await this.#stream(this.#partner.reply([...messages, asked], signal, m => this.#notes.warn(m)), text);
+    } catch (error) {
+      if (!signal.aborted) this.#notes.fail(error);
+    }
+    this.#replying = undefined;
+    this.#showBusy(answer, false);
+    if (text.data) {
+      messages.push(asked, {role: 'assistant', content: text.data});
+    } else if (messages === this.#messages) {
+      // A question with no answer goes back into the field, to be tried again.
+      question.remove();
+      answer.remove();
+      this.#input.value ||= content;
+    }
+  }
+
+  async #stream(pieces: AsyncIterable<Piece>, text: Text): Promise<void> {
+    const box = this.#conversation;
+    let first: {time: number, tokens: number}|undefined;
+    for await (const piece of pieces) {
+      const isFollowing = box.scrollHeight - box.scrollTop - box.clientHeight < followingDistance;
+      text.appendData(piece.text);
+      if (isFollowing) box.scrollTop = box.scrollHeight;
+      // From the first token, so that the prompt's time does not count.
+      first ??= {time: performance.now(), tokens: piece.tokens};
+      const seconds = (performance.now() - first.time) / 1000;
+      if (piece.summary) {
+        this.#showSummary(piece.summary);
+      } else if (seconds > 0.1) {
+        this.#speed.textContent = formatSpeed((piece.tokens - first.tokens) / seconds);
+      }
+    }
+  }
+
+  #showSummary(summary: Summary): void {
+    const read = summary.promptTokens - summary.reusedTokens;
+    // The first token comes with the prompt.
+    this.#speed.textContent = formatSpeed((summary.generatedTokens - 1) / summary.generationSeconds);
+    this.#detail.textContent = `· wrote ${summary.generatedTokens} · read ${read} at ` +
+        `${formatSpeed(read / summary.promptSeconds)} per second`;
+    if (summary.finish === 'context') {
+      this.#notes.warn('The reply is cut short, since the context is full. Start a new chat.');
+    } else if (summary.finish === 'length') {
+      this.#notes.warn('The reply is cut short, since it reached the limit of tokens.');
+    }
+  }
+
+  #showBusy(answer: HTMLElement, isBusy: boolean): void {
+    answer.ariaBusy = String(isBusy);
+    // A hidden button would lose the keyboard's place.
+    const losesFocus = document.activeElement === (isBusy ? this.#send : this.#stop);
+    this.#send.hidden = isBusy;
+    this.#stop.hidden = !isBusy;
+    if (losesFocus) (isBusy ? this.#stop : this.#input).focus();
+  }
+}
