@@ -3,7 +3,6 @@
 import {type Backend, chooseBackend} from '../src/index.js';
 
 import {byId, element} from './dom.js';
-import {formatDevice} from './format.js';
 import {Notes} from './notes.js';
 import {backendSettings} from './settings.js';
 
@@ -19,8 +18,7 @@ export class BackendView {
   show(backend: Backend): void {
     this.#clear();
     byId('backend').append(
-        element('b', '', formatDevice(backend)),
-        element('p', 'quiet', `${backend.reason} It runs on ${backend.description}.`));
+        element('b', '', backend.description), element('p', 'quiet', backend.reason));
   }
 
   #clear(): void {

@@ -77,7 +77,10 @@ function takeDropped(files: File[], target: Element): void {
 }
 
 setUpTabs();
-onDrop(takeDropped, error => loading.notes.fail(error));
+onDrop(takeDropped, error => {
+  loading.notes.clear();
+  loading.notes.fail(error);
+});
 onFilesChosen(byId('model-files'), loadModel);
 onSubmit(byId('source-form'), () => loadModel(byId<HTMLInputElement>('source').value.trim()));
 for (const button of byId('suggestions').querySelectorAll('button')) {

@@ -34,7 +34,7 @@ function planThreads(options: BackendOptions): Pick<Plan, 'threads'|'threadsReas
   const logical = navigator.hardwareConcurrency || 1;
   const threads = asked ?? Math.min(Math.max(logical >> 1, Math.min(logical, 4)), mostThreadsByDefault);
   const count = threads === 1 ? 'One thread' : `${threads} threads`;
-  return {threads, threadsReason: asked ? `${count}, as asked.` : `${count}, of ${logical} processors.`};
+  return {threads, threadsReason: asked ? `${count}, as asked.` : `${count}, to suit the processor.`};
 }
 
 async function planDevice(engine: Engine, options: CheckOptions): Promise<Pick<Plan, 'gpu'|'deviceReason'>> {

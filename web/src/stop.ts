@@ -5,6 +5,7 @@ export type StopToken = Int32Array|string;
 
 // A request is a round trip to another process.
 const millisecondsBetweenRequests = 100;
+let blobsAreRefused = false;
 
 export function makeStopToken(): StopToken {
   return crossOriginIsolated ? new Int32Array(new SharedArrayBuffer(4)) : URL.createObjectURL(new Blob());
@@ -44,14 +45,14 @@ export function watch(token: StopToken, warn: (message: string) => void): () => 
   let nextRequest = performance.now() + millisecondsBetweenRequests;
   let stopped = false;
   return () => {
-    if (stopped || performance.now() < nextRequest) return stopped;
+    if (stopped || blobsAreRefused || performance.now() < nextRequest) return stopped;
     nextRequest = performance.now() + millisecondsBetweenRequests;
     if (answers(token)) return false;
     stopped = canRequestBlobs();
     if (!stopped) {
-      nextRequest = Infinity;
+      blobsAreRefused = true;
       warn(
-          'an abort cannot stop this work, since the Content-Security-Policy refuses blob: URLs: add blob: ' +
+          'an abort cannot stop the worker, since the Content-Security-Policy refuses blob: URLs: add blob: ' +
           'to connect-src, or send COOP and COEP');
     }
     return stopped;

@@ -1,8 +1,7 @@
 // The script of an Engine's worker. It gets one command at a time.
 
 import {codeOfStatus, messageOf, QuernError} from './error.js';
-// @ts-ignore
-import type {Gpu} from './gpu.js';
+import {Gpu, type GpuRequest} from './gpu.js';
 import {type Handler, hasJspi, Module} from './module.js';
 import {type Call, type Command, type Failure, type GpuFacts, mountPoint, type Report} from './protocol.js';
 import {watch} from './stop.js';
@@ -18,13 +17,9 @@ function withoutMountPoint(message: unknown): string {
 
 async function openGpu(defaultLimits: boolean): Promise<GpuFacts> {
   try {
-    if (!('gpu' in navigator)) {
-      throw new Error(isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs HTTPS or localhost');
-    }
-    if (!hasJspi) throw new Error('this browser lacks JSPI, by which WebAssembly waits for a GPU');
-    // @ts-ignore
-    gpu = await (await import('./gpu.js')).Gpu.open({defaultLimits});
-    return {description: gpu!.description, isSoftware: gpu!.isSoftware};
+    if (navigator.gpu && !hasJspi) throw new Error('this browser lacks JSPI, which quern needs for WebGPU');
+    gpu = await Gpu.open({defaultLimits});
+    return {description: gpu.description, isSoftware: gpu.isSoftware};
   } catch (error) {
     throw new QuernError('device', messageOf(error));
   }
@@ -35,7 +30,7 @@ async function call({request, samples, stop}: Call): Promise<unknown> {
   const shouldStop = watch(stop, warn);
   let outcome: Record<string, unknown> = {message: 'the module gave no result'};
   const handle: Handler = (asked, bytes) => {
-    if ('gpu' in asked) return gpu ? gpu.handle(asked as never, bytes) : {error: 'the CPU was chosen'};
+    if ('gpu' in asked) return gpu ? gpu.handle(asked as unknown as GpuRequest, bytes) : {error: 'the CPU was chosen'};
     if (asked['event'] === 'result' || asked['event'] === 'failure') {
       outcome = asked;
       return true;
