@@ -82,7 +82,7 @@ return [name, pieces.at(-1).summary.reusedTokens];
 SLOW_WORKER = """
 const post = postMessage;
 self.postMessage = message => {
-  for (const end = performance.now() + 5; performance.now() < end;);
+  for (const end = performance.now() + 5; message.token && performance.now() < end;);
   post(message);
 };
 """

@@ -49,8 +49,14 @@ def copy_of(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "copy")
 
 
+@pytest.fixture(scope="module")
+def native_answer(native, smollm2):
+    """Unquantised, since variants round 8-bit activations differently, which can tip a close choice."""
+    return native("run", smollm2, "-p", QUESTION, "--temp", 0, "-c", 64).removesuffix("\n")
+
+
 @pytest.mark.parametrize("isolated", [True, False])
-def test_smollm2_says_what_the_native_build_says(open_tab, hub, smollm2, native, tmp_path, isolated):
+def test_smollm2_says_what_the_native_build_says(open_tab, hub, smollm2, native_answer, tmp_path, isolated):
     page = open_tab(isolated, path="/", build="threads" if isolated else "single")
     set_up(page, temperature=0, context=64, threads=2, hub=hub.url)
     if isolated:
@@ -60,8 +66,7 @@ def test_smollm2_says_what_the_native_build_says(open_tab, hub, smollm2, native,
         drop(page, copy_of(smollm2, tmp_path))
     assert ("CPU, 2 threads" if isolated else "CPU, 1 thread") in page.wait_for("#loaded li")
     assert ("without COOP and COEP" in page.find("#backend").text) != isolated
-    expected = native("run", smollm2, "-p", QUESTION, "--temp", 0, "-c", 64).removesuffix("\n")
-    assert say(page, QUESTION) == expected and len(expected.split()) > 15
+    assert say(page, QUESTION) == native_answer and len(native_answer.split()) > 15
     assert float(page.find("#speed").text) > 0
     assert "context is full" in page.find("#chat-notes").text
 
@@ -79,7 +84,8 @@ def test_a_models_text_stays_text(page, tmp_path):
 def test_speed_is_live_and_a_reply_can_be_stopped(page, scripted):
     page.before_worker(
         "const post = postMessage; self.postMessage = message => {"
-        "for (const end = performance.now() + 10; performance.now() < end;); post(message); };"
+        "for (const end = performance.now() + 10; message.token && performance.now() < end;);"
+        "post(message); };"
     )
     page.find("#model-files").send_keys(str(scripted))
     page.wait_for("#loaded li")

@@ -17,8 +17,7 @@ export class BackendView {
 
   show(backend: Backend): void {
     this.#clear();
-    byId('backend').append(
-        element('b', '', backend.description), element('p', 'quiet', backend.reason));
+    byId('backend').append(element('b', '', backend.description), element('p', 'quiet', backend.reason));
   }
 
   #clear(): void {

@@ -14,6 +14,8 @@ export interface ChatPartner {
 
 // Within so many pixels of the end, the reader is following the reply.
 const followingDistance = 48;
+// Drawing each token would take processor time from the model.
+const millisecondsBetweenDrawings = 60;
 
 export class ChatView {
   readonly #conversation = byId('conversation');
@@ -92,20 +94,34 @@ export class ChatView {
 
   async #stream(pieces: AsyncIterable<Piece>, text: Text): Promise<void> {
     const box = this.#conversation;
-    let first: {time: number, tokens: number}|undefined;
-    for await (const piece of pieces) {
+    let unshown = '';
+    let speed = NaN;
+    let timer: number|undefined;
+    const show = () => {
+      clearTimeout(timer);
+      timer = undefined;
       const isFollowing = box.scrollHeight - box.scrollTop - box.clientHeight < followingDistance;
-      text.appendData(piece.text);
+      text.appendData(unshown);
+      unshown = '';
       if (isFollowing) box.scrollTop = box.scrollHeight;
-      // From the first token, so that the prompt's time does not count.
-      first ??= {time: performance.now(), tokens: piece.tokens};
-      const seconds = (performance.now() - first.time) / 1000;
-      if (piece.summary) {
-        this.#showSummary(piece.summary);
-      } else if (seconds > 0.1) {
-        this.#speed.textContent = formatSpeed((piece.tokens - first.tokens) / seconds);
+      if (text.isConnected) this.#speed.textContent = formatSpeed(speed);
+    };
+    let first: {time: number, tokens: number}|undefined;
+    let summary: Summary|undefined;
+    try {
+      for await (const piece of pieces) {
+        // From the first token, so that the prompt's time does not count.
+        first ??= {time: performance.now(), tokens: piece.tokens};
+        const seconds = (performance.now() - first.time) / 1000;
+        if (seconds > 0.1) speed = (piece.tokens - first.tokens) / seconds;
+        unshown += piece.text;
+        summary = piece.summary;
+        timer ??= setTimeout(show, millisecondsBetweenDrawings);
       }
+    } finally {
+      show();
     }
+    if (summary) this.#showSummary(summary);
   }
 
   #showSummary(summary: Summary): void {

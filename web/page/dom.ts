@@ -19,7 +19,7 @@ export function item(title: string, detail: string, action: string, act: () => v
   const button = element('button', 'plain', action);
   button.ariaLabel = `${action} ${title}`;
   button.onclick = act;
-  return element('li', '', element('div', '', element('b', '', title), element('small', '', detail)), button);
+  return element('li', '', element('b', '', title), button, element('small', '', detail));
 }
 
 export function onSubmit(form: HTMLElement, act: () => void): void {

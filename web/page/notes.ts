@@ -27,7 +27,8 @@ export class Notes {
   fail(error: unknown): void {
     const {name, code, message} = Object(error) as {name?: string, code?: string, message?: string};
     if (name === 'AbortError') return;
-    this.error(headings[code ?? ''] ?? 'Something went wrong', message ?? String(error));
+    const heading = headings[code ?? ''] ?? 'Something went wrong';
+    this.error(heading, (message ?? String(error)).replace(/^out of memory: /, ''));
   }
 
   error(heading: string, message: string): void {

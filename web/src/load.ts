@@ -71,7 +71,7 @@ export async function load(source: ModelSource, options: LoadOptions = {}): Prom
         if (!(error instanceof QuernError)) throw error;
         // A site may leave the memory64 builds out, and then the lack of memory is the news.
         if (earlier?.code === 'out_of_memory' && error.code === 'network') {
-          throw new QuernError(earlier.code, `${earlier.message} (and ${error.message})`);
+          throw new QuernError(earlier.code, `${earlier.message} (the memory64 build could not be fetched)`);
         }
         const next = nextPlan(plan, error, options);
         if (!next) throw error;

@@ -30,7 +30,8 @@ async function call({request, samples, stop}: Call): Promise<unknown> {
   const shouldStop = watch(stop, warn);
   let outcome: Record<string, unknown> = {message: 'the module gave no result'};
   const handle: Handler = (asked, bytes) => {
-    if ('gpu' in asked) return gpu ? gpu.handle(asked as unknown as GpuRequest, bytes) : {error: 'the CPU was chosen'};
+    if ('gpu' in asked)
+      return gpu ? gpu.handle(asked as unknown as GpuRequest, bytes) : {error: 'the CPU was chosen'};
     if (asked['event'] === 'result' || asked['event'] === 'failure') {
       outcome = asked;
       return true;
