@@ -3,11 +3,16 @@ project(quern VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "A portable inference ru
 
 option(QUERN_BUILD_TESTS "Build the tests" OFF)
 option(QUERN_WERROR "Treat warnings as errors" OFF)
+option(QUERN_MEMORY64 "For the browser: build the modules whose memory may pass 4 GiB" OFF)
 set(QUERN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
-include(cmake/dependencies.cmake)
+if(EMSCRIPTEN)
+  include(cmake/web_dependencies.cmake)
+else()
+  include(cmake/dependencies.cmake)
+endif()
 include(cmake/layers.cmake)
 
 if(QUERN_BUILD_TESTS)
@@ -35,7 +40,19 @@ quern_layer(audio USES base LIBRARIES PkgConfig::sndfile PkgConfig::mpg123 PkgCo
 quern_layer(speech USES engine text audio LIBRARIES ZLIB::ZLIB)
 quern_layer(image USES base LIBRARIES PkgConfig::stb PkgConfig::jpeg)
 quern_layer(vision USES runtime models image)
+quern_layer(client USES base)
 quern_layer(backends/kit USES ir)
+
+file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.cpp src/api/*.h)
+set(api_layers quern_generation quern_speech quern_vision quern_check quern_chat quern_hub quern_import quern_convert)
+set_source_files_properties(src/api/boundary.cpp PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
+
+include(cmake/cpu.cmake)
+include(cmake/shaders.cmake)
+if(EMSCRIPTEN)
+  include(cmake/web.cmake)
+  return()
+endif()
 
 # These only describe graphs and reports. Optimising them would double the layers' build time.
 file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp src/runtime/plan.cpp)
@@ -44,6 +61,7 @@ set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
 include(cmake/plugins.cmake)
 include(cmake/cuda.cmake)
 include(cmake/vulkan.cmake)
+include(cmake/webgpu.cmake)
 include(cmake/library.cmake)
 if(QUERN_BUILD_TESTS)
   include(cmake/test_plugins.cmake)

@@ -1,19 +1,17 @@
 # The shared library, which holds every layer and shows only the C API, and the program that uses it.
-file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.cpp src/api/*.h)
 set(api_exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
 add_library(quern SHARED ${api_sources})
 add_library(quern::quern ALIAS quern)
 target_include_directories(quern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(quern PRIVATE quern_generation quern_speech quern_vision quern_check quern_chat quern_hub quern_import quern_convert)
+target_link_libraries(quern PRIVATE ${api_layers})
 target_link_options(quern PRIVATE LINKER:--version-script=${api_exports} LINKER:--gc-sections)
-set_source_files_properties(src/api/boundary.cpp PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
 set_target_properties(quern PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${api_exports})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp src/cli/*.h)
 add_executable(quern_cli ${cli_sources})
 target_link_libraries(quern_cli PRIVATE
-  quern::quern quern_base CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+  quern_client quern::quern CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 target_link_options(quern_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(quern_cli PROPERTIES OUTPUT_NAME quern BUILD_RPATH_USE_ORIGIN ON)
 # Optimising CLI11 takes longer than compiling the rest of the program, and gains nothing.

@@ -21,24 +21,6 @@ endfunction()
 quern_plugin(reference src/backends/reference/plugin.cpp)
 target_link_libraries(quern-reference PRIVATE quern_reference)
 
-# The CPU backend: one library for each variant. Only the kernels are compiled for each.
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
-file(GLOB cpu_kernels CONFIGURE_DEPENDS src/backends/cpu/kernels/*.cpp)
-add_library(quern_cpu OBJECT ${cpu_sources})
-target_link_libraries(quern_cpu PRIVATE quern_kit)
-
-# quern_cpu_kernels(TARGET VARIANT flag...)
-function(quern_cpu_kernels target variant)
-  target_sources(${target} PRIVATE ${cpu_kernels} $<TARGET_OBJECTS:quern_cpu>)
-  target_compile_definitions(${target} PRIVATE QUERN_CPU_VARIANT="${variant}"
-                             QUERN_SIMD_HEADER="backends/cpu/simd/${variant}.h")
-  target_compile_options(${target} PRIVATE ${ARGN})
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-    # GCC 12 reports the undefined vectors inside its own AVX-512 intrinsics.
-    target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
-  endif()
-endfunction()
-
 function(quern_cpu_variant variant)
   quern_plugin(cpu-${variant})
   quern_cpu_kernels(quern-cpu-${variant} ${variant} ${ARGN})

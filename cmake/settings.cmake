@@ -25,6 +25,16 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 reports it inside std::string's own operators
 endif()
+if(EMSCRIPTEN)
+  set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+  add_compile_options(-Os -pthread -msimd128 -fwasm-exceptions -Wno-version-check)
+  add_compile_options(-Wno-shadow) # between the files of a unity build
+  add_link_options(-fwasm-exceptions)
+  if(QUERN_MEMORY64)
+    add_compile_options(-sMEMORY64)
+    add_link_options(-sMEMORY64)
+  endif()
+endif()
 if(QUERN_WERROR)
   add_compile_options(-Werror)
 endif()

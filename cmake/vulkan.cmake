@@ -1,13 +1,9 @@
 # The Vulkan backend, where there are Vulkan's headers and the Slang compiler. It finds the loader when it runs.
 find_path(QUERN_VULKAN_HEADERS vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
-find_program(QUERN_SLANGC slangc HINTS ${PROJECT_SOURCE_DIR}/build/slang/slangtorch/bin $ENV{VULKAN_SDK}/bin)
-if(NOT QUERN_VULKAN_HEADERS OR NOT QUERN_SLANGC OR QUERN_SANITIZE MATCHES "thread|fuzzer")
+if(NOT QUERN_VULKAN_HEADERS OR NOT TARGET quern_shaders)
   message(STATUS "The Vulkan backend is not built")
   return()
 endif()
-
-include(cmake/shaders.cmake)
-quern_layer(backends/shaders USES kit reference)
 
 file(GLOB vulkan_sources CONFIGURE_DEPENDS src/backends/vulkan/*.cpp)
 quern_plugin(vulkan ${vulkan_sources})

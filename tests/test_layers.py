@@ -8,11 +8,13 @@ ROOT = Path(__file__).resolve().parent.parent
 # Those that are not static libraries of their own.
 OTHERS = {
     "api": ["generation", "speech", "vision", "check", "chat", "hub", "import", "convert"],
-    "cli": ["base"],
+    "cli": ["client"],
+    "web": ["api", "client"],
     "backends/cpu": ["backends/kit"],
     "backends/cuda": ["backends/kit"],
     "backends/shaders": ["backends/kit", "reference"],
     "backends/vulkan": ["backends/shaders"],
+    "backends/webgpu": ["backends/shaders"],
     "backends/reference": ["backends/kit", "reference"],
 }
 

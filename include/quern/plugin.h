@@ -213,7 +213,8 @@ typedef struct quern_plugin {
   /* The last run's events, valid until the next. Without it, the steps share the run's time equally. */
   size_t (*read_profile)(quern_plugin_instance* instance, const quern_plugin_event** events);
   /* The bytes that a device with its own memory has free now, which decide how much of a model it gets. A
-   * device that works in the host's memory always gives -1, or lacks this entry. */
+   * device that works in the host's memory always gives -1, or lacks this entry; one that cannot tell gives
+   * INT64_MAX. */
   int32_t (*free_memory)(const quern_plugin_device* device, int64_t* bytes, quern_plugin_error* error);
 } quern_plugin;
 

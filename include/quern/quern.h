@@ -94,7 +94,7 @@ QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options
                                             quern_error** error);
 QUERN_API void quern_runtime_free(quern_runtime* runtime);
 /* {"devices": [{"name", "description", "variant"}], "plugins": [{"path", "loaded", "reason"}]}. A GPU also
- * has "free_bytes", or "error" if it cannot be opened. */
+ * has "free_bytes" if it can tell, or "error" if it cannot be opened. */
 QUERN_API quern_status quern_runtime_describe(const quern_runtime* runtime, char** json, quern_error** error);
 /* Fails as quern_model_load would for this device, so that a mistake shows before a download. */
 QUERN_API quern_status quern_runtime_check_device(const quern_runtime* runtime, const char* device,

@@ -15,8 +15,6 @@ struct quern_error {
 namespace quern::api {
 namespace {
 
-#define QUERN_ENDS_WITH(Struct, member) \
-  static_assert(offsetof(Struct, member) + sizeof(Struct::member) == sizeof(Struct), "it ends in padding")
 QUERN_ENDS_WITH(quern_reporter, on_progress);
 // NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
 QUERN_ENDS_WITH(quern_runtime_options, profile);

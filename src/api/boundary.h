@@ -11,6 +11,11 @@
 #include "base/error.h"
 #include "base/reporter.h"
 
+// The one build with smaller pointers, the browser's, shows its structs to nobody.
+#define QUERN_ENDS_WITH(Struct, member)                                                                   \
+  static_assert(sizeof(void*) < 8 || offsetof(Struct, member) + sizeof(Struct::member) == sizeof(Struct), \
+                "it ends in padding")
+
 namespace quern::api {
 
 // Turns the exception in flight into a status and, if `error` is not null, an object.

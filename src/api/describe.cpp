@@ -41,7 +41,7 @@ std::string memory_members(const Registry& registry, const DeviceInfo& info) {
   if (!info.is_gpu()) return "";
   try {
     const std::optional<int64_t> free = registry.open_device(info.name).free_memory();
-    return free ? fmt::format(R"(, "free_bytes": {})", *free) : "";
+    return free && *free != INT64_MAX ? fmt::format(R"(, "free_bytes": {})", *free) : "";
   } catch (const Error& error) {
     return R"(, "error": )" + json_string(error.what());
   }

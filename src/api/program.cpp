@@ -14,9 +14,8 @@ using namespace quern::api;
 namespace {
 
 // Neither may end in padding.
-static_assert(offsetof(quern_program_options, device) + sizeof(const char*) == sizeof(quern_program_options));
-static_assert(offsetof(quern_instance_options, bound_count) + sizeof(size_t) ==
-              sizeof(quern_instance_options));
+QUERN_ENDS_WITH(quern_program_options, device);
+QUERN_ENDS_WITH(quern_instance_options, bound_count);
 
 Target target_of(const quern_runtime* runtime, const char* device) {
   return required(runtime, "runtime")->registry.open(device == nullptr ? "" : device);

@@ -21,13 +21,10 @@ struct quern_speech_model {
 
 namespace {
 
-// No struct ends in padding.
-static_assert(offsetof(quern_speech_model_info, language_count) + sizeof(size_t) ==
-              sizeof(quern_speech_model_info));
-static_assert(offsetof(quern_audio, sample_rate) + sizeof(int64_t) == sizeof(quern_audio));
-static_assert(offsetof(quern_segment, no_speech_probability) + sizeof(double) == sizeof(quern_segment));
-static_assert(offsetof(quern_transcribe_options, on_segment) + sizeof(void*) ==
-              sizeof(quern_transcribe_options));
+QUERN_ENDS_WITH(quern_speech_model_info, language_count);
+QUERN_ENDS_WITH(quern_audio, sample_rate);
+QUERN_ENDS_WITH(quern_segment, no_speech_probability);
+QUERN_ENDS_WITH(quern_transcribe_options, on_segment);
 
 template <class T>
 T in_range(T value, T most, const char* name) {

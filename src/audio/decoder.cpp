@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "audio/identify.h"
 #include "base/ascii.h"
 
 namespace quern::audio {
@@ -56,6 +57,11 @@ void fail_cut_short(const InputBytes& input, std::string_view evidence) {
 
 void fail_before_first_sample(const InputBytes& input) {
   fail(Code::bad_file, "{} is cut short: it ends before its first sample; copy it again", input.name());
+}
+
+std::unique_ptr<Decoder> open_decoder(std::unique_ptr<InputBytes> input) {
+  const Identity identity = identify(*input);
+  return (identity.is_mpeg ? open_mpeg : open_sndfile)(std::move(input), identity.start);
 }
 
 }  // namespace quern::audio

@@ -26,6 +26,8 @@ uint64_t big_endian(std::string_view bytes, size_t offset, size_t size);
 [[noreturn]] void fail_cut_short(const InputBytes& input, std::string_view evidence);
 [[noreturn]] void fail_before_first_sample(const InputBytes& input);
 
+// The right one for what the input holds.
+std::unique_ptr<Decoder> open_decoder(std::unique_ptr<InputBytes> input);
 // Each takes the offset of its format's first byte, which tags may come before.
 std::unique_ptr<Decoder> open_mpeg(std::unique_ptr<InputBytes> input, int64_t start);
 std::unique_ptr<Decoder> open_sndfile(std::unique_ptr<InputBytes> input, int64_t start);

@@ -1,14 +1,12 @@
 #include "audio/open_audio.h"
 
-#include <soxr.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "audio/decoder.h"
-#include "audio/identify.h"
+#include "audio/resampler.h"
 #include "base/numbers.h"
 
 namespace quern {
@@ -57,11 +55,7 @@ class ConvertedStream final : public AudioStream {
       : decoder_(std::move(decoder)), rate_(rate), name_(std::move(name)), code_(code) {
     const int theirs = decoder_->sample_rate();
     check_rate(theirs, name_, code_);
-    if (theirs != rate) {
-      soxr_error_t error = nullptr;
-      resampler_.reset(soxr_create(theirs, rate, 1, &error, nullptr, nullptr, nullptr));
-      check(error);
-    }
+    if (theirs != rate) resample_ = audio::make_resampler(theirs, rate, name_);
     refill();
     if (waiting_.empty()) fail(code_, "{} holds no samples: give a recording", name_);
   }
@@ -85,10 +79,6 @@ class ConvertedStream final : public AudioStream {
   }
 
  private:
-  void check(soxr_error_t error) const {
-    if (error != nullptr) fail(Code::internal, "cannot resample {}: {}", name_, error);
-  }
-
   void refill() {
     waiting_ = std::span(buffer_).first(decoder_->read(buffer_));
     ended_ = waiting_.size() < buffer_.size();
@@ -112,23 +102,18 @@ class ConvertedStream final : public AudioStream {
 
   // With nothing waiting, this drains the resampler.
   size_t convert(std::span<float> samples) {
-    size_t taken = std::min(samples.size(), waiting_.size());
-    size_t made = taken;
-    if (resampler_) {
-      check(soxr_process(resampler_.get(), waiting_.empty() ? nullptr : waiting_.data(), waiting_.size(),
-                         &taken, samples.data(), samples.size(), &made));
-    } else {
-      std::copy_n(waiting_.begin(), taken, samples.begin());
-    }
-    waiting_ = waiting_.subspan(taken);
-    return made;
+    if (resample_) return resample_(waiting_, samples);
+    const size_t count = std::min(samples.size(), waiting_.size());
+    std::copy_n(waiting_.begin(), count, samples.begin());
+    waiting_ = waiting_.subspan(count);
+    return count;
   }
 
   std::unique_ptr<audio::Decoder> decoder_;
   int rate_;
   std::string name_;
   Code code_;
-  std::unique_ptr<soxr, void (*)(soxr_t)> resampler_{nullptr, soxr_delete};
+  audio::Resampler resample_;
   std::vector<float> buffer_ = std::vector<float>(8192);
   std::span<const float> waiting_;
   int64_t decoded_ = 0;
@@ -140,10 +125,8 @@ class ConvertedStream final : public AudioStream {
 std::unique_ptr<AudioStream> open_audio(InputSource source, int sample_rate, const Reporter& reporter) {
   auto input = std::make_unique<InputBytes>(std::move(source), reporter);
   std::string name = input->name();
-  const audio::Identity identity = audio::identify(*input);
-  auto decoder =
-      (identity.is_mpeg ? audio::open_mpeg : audio::open_sndfile)(std::move(input), identity.start);
-  return std::make_unique<ConvertedStream>(std::move(decoder), sample_rate, std::move(name), Code::bad_file);
+  return std::make_unique<ConvertedStream>(audio::open_decoder(std::move(input)), sample_rate,
+                                           std::move(name), Code::bad_file);
 }
 
 std::unique_ptr<AudioStream> open_audio(std::span<const float> samples, int64_t their_rate, int sample_rate,

@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -16,8 +18,10 @@ using Path = std::filesystem::path;
 
 Path path_from_utf8(std::string_view text);
 std::string to_utf8(const Path& path);
+// "cannot ACTION PATH: REASON"
+[[noreturn]] void fail_with_errno(std::string_view action, const Path& path);
 
-// A whole file, mapped read-only.
+// A whole file, mapped read-only. A browser cannot map, so there each part is read when it is asked for.
 class MappedFile : public std::enable_shared_from_this<MappedFile> {
  public:
   static std::shared_ptr<MappedFile> open(const Path& path);
@@ -25,8 +29,10 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
-  std::span<const uint8_t> data() const { return data_; }
-  std::string_view text() const { return {reinterpret_cast<const char*>(data_.data()), data_.size()}; }
+  uint64_t size() const { return size_; }
+  // All of it. Not for a model's weights, which a browser's memory may not hold.
+  std::span<const uint8_t> data() const;
+  std::string_view text() const { return {reinterpret_cast<const char*>(data().data()), data().size()}; }
 
   // A range inside the file. Its pages leave this process's resident memory when the last copy of the
   // result goes; reading them again later is still valid.
@@ -34,7 +40,31 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
 
  private:
   MappedFile() = default;
+
+  uint64_t size_ = 0;
+#ifdef __EMSCRIPTEN__
+  Path path_;
+  int descriptor_ = -1;
+  mutable std::once_flag reading_;
+  mutable Bytes whole_;
+#else
   std::span<const uint8_t> data_;
+#endif
+};
+
+// For a parser: parts of a file, which stay valid and resident for as long as this.
+class FileParts {
+ public:
+  explicit FileParts(std::shared_ptr<const MappedFile> file) : file_(std::move(file)) {}
+
+  uint64_t size() const { return file_->size(); }
+  // Shorter if the file ends first.
+  std::string_view at(uint64_t offset, uint64_t count);
+
+ private:
+  std::shared_ptr<const MappedFile> file_;
+  std::vector<Bytes> parts_;
+  uint64_t last_offset_ = 0;
 };
 
 // Only commit() replaces the file behind `path`, whose permissions stay. A pipe or device is written at once.

@@ -1,6 +1,7 @@
 // Small integer helpers.
 #pragma once
 
+#include <charconv>
 #include <cstdint>
 #include <cstring>
 #include <optional>
@@ -29,6 +30,12 @@ T load_unaligned(const void* source) {
 template <class T>
 void store_unaligned(void* target, const T& value) {
   std::memcpy(target, &value, sizeof value);
+}
+
+// As std::from_chars, which some standard libraries lack for a double.
+std::from_chars_result parse_number(std::string_view text, double& number);
+inline std::from_chars_result parse_number(std::string_view text, int64_t& number) {
+  return std::from_chars(text.data(), text.data() + text.size(), number);
 }
 
 // "91,203,584", for messages.

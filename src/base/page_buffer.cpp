@@ -17,7 +17,11 @@ PageBuffer::PageBuffer(int64_t bytes, std::string_view purpose, int64_t holds) {
     fail(Code::out_of_memory, "out of memory: {} bytes are needed and {} are left, for {}",
          with_commas(bytes), with_commas(left), purpose);
   }
+#ifdef __EMSCRIPTEN__
+  constexpr int64_t huge_page = 4096;  // all that is mapped is really taken
+#else
   constexpr int64_t huge_page = 2 << 20;
+#endif
   const auto size = static_cast<size_t>(bytes + huge_page);
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) {
@@ -25,7 +29,7 @@ PageBuffer::PageBuffer(int64_t bytes, std::string_view purpose, int64_t holds) {
   }
   mapping_.reset(address, [size](void* start) { munmap(start, size); });
   data_ = static_cast<uint8_t*>(address) + -reinterpret_cast<uintptr_t>(address) % huge_page;
-#ifdef MADV_HUGEPAGE
+#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
   madvise(data_, static_cast<size_t>(bytes), MADV_HUGEPAGE);
 #endif
 }

@@ -19,6 +19,12 @@ std::array<uint32_t, 4> cpuid([[maybe_unused]] uint32_t leaf, [[maybe_unused]] u
   return result;
 }
 
+#ifdef __wasm__
+constexpr const char* unnamed_processor = "WebAssembly";
+#else
+constexpr const char* unnamed_processor = "CPU";
+#endif
+
 struct Feature {
   std::string_view name;
   uint32_t X86Registers::* word;
@@ -79,7 +85,8 @@ std::string processor_name() {
   }
   const std::string name = brand.data();
   const size_t first = name.find_first_not_of(' ');
-  return first == std::string::npos ? "CPU" : name.substr(first, name.find_last_not_of(' ') + 1 - first);
+  return first == std::string::npos ? unnamed_processor
+                                    : name.substr(first, name.find_last_not_of(' ') + 1 - first);
 }
 
 }  // namespace quern

@@ -3,6 +3,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#ifdef __EMSCRIPTEN__
+#include <emscripten.h>
+#include <emscripten/heap.h>
+#include <emscripten/threading.h>
+#endif
+
 #include <algorithm>
 #include <fstream>
 #include <set>
@@ -43,6 +49,18 @@ void read_limits(const Path& group, ContainerLimits& limits) {
   }
 }
 
+#ifdef __EMSCRIPTEN__
+// A page starts its workers before the module, if it can have any.
+int startable_threads() {
+  return emscripten_has_threading_support() != 0 ? MAIN_THREAD_EM_ASM_INT(return Module["threads"]) : 1;
+}
+
+int allowed_cores() { return startable_threads(); }
+int64_t physical_memory() { return static_cast<int64_t>(emscripten_get_heap_max()); }
+#else
+int startable_threads() { return most_threads; }
+int64_t physical_memory() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
+
 // Two hardware threads of one core share its multipliers and its path to memory, so they count once.
 int allowed_cores() {
   std::vector<cpu_set_t> mask(8);
@@ -59,6 +77,7 @@ int allowed_cores() {
   }
   return static_cast<int>(cores.size());
 }
+#endif
 
 }  // namespace
 
@@ -87,11 +106,11 @@ int resolve_thread_count(int asked) {
     fail(Code::invalid_argument, "cannot use {} threads: give 1 to {}, or 0 for the default", asked,
          most_threads);
   }
-  return asked == 0 ? default_thread_count() : asked;
+  return asked == 0 ? default_thread_count() : std::min(asked, startable_threads());
 }
 
 int64_t memory_limit() {
-  const int64_t physical = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  const int64_t physical = physical_memory();
   return std::min(physical, container_limits().memory_bytes.value_or(physical));
 }
 

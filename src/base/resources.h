@@ -12,7 +12,8 @@ inline constexpr int most_threads = 1024;
 
 // The physical cores in this process's affinity mask, held to its container's CPU quota.
 int default_thread_count();
-// `asked`, or the default for 0. Fails if it is negative or more than most_threads.
+// `asked`, or the default for 0. Fails if it is negative or more than most_threads. In a browser, no more
+// than the page can start.
 int resolve_thread_count(int asked);
 
 // Physical memory, held to the container's limit.

@@ -13,6 +13,7 @@ inline constexpr const char* vulkan_loader_name = "libvulkan.so.1";
 
 class SharedLibrary {
  public:
+  SharedLibrary() = default;
   // Fails with the system loader's reason, such as a missing dependency.
   explicit SharedLibrary(const Path& path) { open(absolute(path).c_str()); }
   // From wherever the system keeps its libraries.
@@ -21,7 +22,6 @@ class SharedLibrary {
   void* symbol(const char* name) const;
 
  private:
-  SharedLibrary() = default;
   void open(const char* name);
 
   std::shared_ptr<void> handle_;

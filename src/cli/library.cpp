@@ -30,12 +30,6 @@ Tokenizer load_tokenizer(const Source& source, Console& console,
   return make<Tokenizer>(quern_tokenizer_load, source.get(), &options);
 }
 
-quern_tokenizer_info info_of(const Tokenizer& tokenizer) {
-  quern_tokenizer_info info{sizeof info};
-  call(quern_tokenizer_get_info, tokenizer.get(), &info);
-  return info;
-}
-
 Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags) {
   int32_t* tokens = nullptr;
   size_t count = 0;
@@ -70,12 +64,6 @@ Model load_model(CheckedModel checked, const Arguments& arguments, const quern_c
   return model;
 }
 
-quern_model_info info_of(const Model& model) {
-  quern_model_info info{sizeof info};
-  call(quern_model_get_info, model.get(), &info);
-  return info;
-}
-
 quern_model_options model_options(const Arguments& arguments, Console& console) {
   return {.size = sizeof(quern_model_options),
           .reporter = console.reporter(),
@@ -91,16 +79,6 @@ quern_context_options context_options(const Arguments& arguments, Console& conso
           .context_tokens = arguments.context_tokens,
           .batch_tokens = arguments.batch_tokens,
           .threads = arguments.threads};
-}
-
-Context create_context(const Model& model, const quern_context_options& options) {
-  return make<Context>(quern_context_create, model.get(), &options);
-}
-
-quern_context_options options_of(const Context& context) {
-  quern_context_options options{sizeof options};
-  call(quern_context_get_options, context.get(), &options);
-  return options;
 }
 
 void evaluate(const Context& context, std::span<const int32_t> tokens, std::span<float> logits) {

@@ -1,4 +1,4 @@
-// The C API with owning handles, and its failures as exceptions.
+// The library, set up as the command line asks.
 #pragma once
 
 #include <quern/quern.h>
@@ -14,46 +14,16 @@
 #include "base/error.h"
 #include "cli/arguments.h"
 #include "cli/console.h"
+#include "client/handles.h"
 
 namespace quern::cli {
 
-template <auto release>
-struct Release {
-  void operator()(auto* handle) const { release(handle); }
-};
-
-using Runtime = std::unique_ptr<quern_runtime, Release<quern_runtime_free>>;
-using Source = std::unique_ptr<quern_source, Release<quern_source_free>>;
-using Tokenizer = std::unique_ptr<quern_tokenizer, Release<quern_tokenizer_free>>;
-using Model = std::unique_ptr<quern_model, Release<quern_model_free>>;
-using Context = std::unique_ptr<quern_context, Release<quern_context_free>>;
-template <class T>
-using Returned = std::unique_ptr<T, Release<quern_free>>;
-
-using Tokens = std::vector<int32_t>;
-
-// Calls a function whose last argument is the error.
-template <class Function, class... Args>
-void call(Function function, Args... args) {
-  quern_error* error = nullptr;
-  const quern_status status = function(args..., &error);
-  const std::unique_ptr<quern_error, Release<quern_error_free>> owner(error);
-  if (status != QUERN_OK) throw Error(static_cast<Code>(status), quern_error_message(error));
-}
-
-// Calls a function whose last arguments are the result and the error.
-template <class Handle, class Function, class... Args>
-Handle make(Function function, Args... args) {
-  typename Handle::pointer result = nullptr;
-  call(function, args..., &result);
-  return Handle(result);
-}
+using namespace client;
 
 Runtime create_runtime(const Arguments& arguments, Console& console);
 Source open_source(const Arguments& arguments, Console& console, uint32_t flags = 0);
 Tokenizer load_tokenizer(const Source& source, Console& console,
                          const std::optional<std::string>& chat_template = {});
-quern_tokenizer_info info_of(const Tokenizer& tokenizer);
 Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags);
 
 // A model that should load, with its weights not read yet.
@@ -69,13 +39,10 @@ void note_device(const char* name, const char* description, std::string_view var
 // largest that will be made.
 Model load_model(CheckedModel checked, const Arguments& arguments, const quern_context_options& context,
                  Console& console);
-quern_model_info info_of(const Model& model);
 
 // What the command line asks for.
 quern_model_options model_options(const Arguments& arguments, Console& console);
 quern_context_options context_options(const Arguments& arguments, Console& console);
-Context create_context(const Model& model, const quern_context_options& options);
-quern_context_options options_of(const Context& context);
 
 // Shows nothing, but cancels the work when the user interrupts.
 extern const quern_reporter silent_reporter;

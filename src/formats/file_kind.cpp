@@ -67,7 +67,7 @@ std::string_view describe(std::string_view start, FileKind expected) {
 }  // namespace
 
 void refuse_other_kind(std::string_view content, const std::string& name, FileKind expected) {
-  const std::string_view description = describe(content.substr(0, 512), expected);
+  const std::string_view description = describe(content.substr(0, telling_bytes), expected);
   if (!description.empty()) fail(Code::bad_file, "{} is {}", name, description);
 }
 

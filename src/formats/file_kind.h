@@ -8,6 +8,9 @@
 
 namespace quern {
 
+// A file's kind shows within this many.
+inline constexpr size_t telling_bytes = 512;
+
 enum class FileKind { gguf, safetensors, json };
 
 // Fails if `content` starts like some other kind of file that ends up under a model's name, such as a Git LFS

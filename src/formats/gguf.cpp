@@ -23,9 +23,7 @@ struct Shard {
 
 Shard open_shard(const Path& path) {
   Shard shard{to_utf8(path), MappedFile::open(path)};
-  // The header's pages leave resident memory with this.
-  const Bytes pages = shard.file->borrow(0, shard.file->data().size());
-  shard.header = gguf::parse_header(shard.file->text(), shard.name);
+  shard.header = gguf::parse_header(FileParts(shard.file), shard.name);
   // A file that was merged from shards keeps the key, with a count of 0.
   const int64_t count = shard.header.metadata.integer("split.count").value_or(0);
   if (count == 0 || count == 1) return shard;

@@ -28,7 +28,7 @@ std::string name_of_lacking_type(uint32_t type) {
 // Nothing is allocated for a count until the bytes that it stands for are known to be there.
 class Parser {
  public:
-  Parser(std::string_view content, const std::string& name) : content_(content), name_(name) {}
+  Parser(FileParts content, const std::string& name) : content_(std::move(content)), name_(name) {}
 
   Header parse() {
     check_magic();
@@ -60,7 +60,7 @@ class Parser {
 
   std::string_view take(uint64_t size) {
     if (size > std::min<uint64_t>(content_.size(), max_header_bytes) - position_) fail_to_take(size);
-    return {content_.data() + std::exchange(position_, position_ + size), size};
+    return content_.at(std::exchange(position_, position_ + size), size);
   }
 
   template <class T>
@@ -88,11 +88,12 @@ class Parser {
   }
 
   void check_magic() {
-    if (content_.empty() || !magic.starts_with(content_.substr(0, magic.size()))) {
-      refuse_other_kind(content_, name_, FileKind::gguf);
+    const std::string_view start = content_.at(0, telling_bytes);
+    if (start.empty() || !magic.starts_with(start.substr(0, magic.size()))) {
+      refuse_other_kind(start, name_, FileKind::gguf);
       fail(Code::bad_file,
            "{} is not a GGUF file, as it starts with \"{}\": check the path, or download it again", name_,
-           printable(content_.substr(0, 16)));
+           printable(start.substr(0, 16)));
     }
     take(magic.size());
   }
@@ -177,16 +178,16 @@ class Parser {
     return {std::move(tensor), offset};
   }
 
-  std::string_view content_;
+  FileParts content_;
   const std::string& name_;
-  size_t position_ = 0;
+  uint64_t position_ = 0;
   std::string_view subject_;  // the key or tensor being read
 };
 
 }  // namespace
 
-Header parse_header(std::string_view content, const std::string& name) {
-  return Parser(content, name).parse();
+Header parse_header(FileParts content, const std::string& name) {
+  return Parser(std::move(content), name).parse();
 }
 
 }  // namespace quern::gguf

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "formats/mapped_tensors.h"
@@ -24,7 +23,7 @@ struct Header {
   uint64_t data_start = 0;  // may lie past the end of a file without tensors
 };
 
-// `content` is the whole file. Errors call it `name`.
-Header parse_header(std::string_view content, const std::string& name);
+// Errors call the file `name`.
+Header parse_header(FileParts content, const std::string& name);
 
 }  // namespace quern::gguf

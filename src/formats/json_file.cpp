@@ -59,7 +59,7 @@ json parse_with_python_literals(std::string_view text) {
     if (value.is_structured()) {
       for (json& child : value) pending.push_back(&child);
     } else if (const auto* string = value.get_ptr<std::string*>(); string && string->starts_with('\0')) {
-      const auto* literal =
+      const auto literal =
           std::ranges::find(python_literals, std::string_view(*string).substr(1), &PythonLiteral::text);
       if (literal != python_literals.end()) value = literal->value;
     }

@@ -88,7 +88,7 @@ void MappedTensors::add(const std::shared_ptr<const MappedFile>& file, const std
     fail(Code::bad_file, "{} takes the model past the limit of {} tensors: check that it is the right file",
          file_name, with_commas(max_tensors));
   }
-  check_extents(tensors, file_name, data_start, file->data().size());
+  check_extents(tensors, file_name, data_start, file->size());
   for (StoredTensor& tensor : tensors) {
     if (!names_.insert(tensor.info.name).second) {
       fail(Code::bad_file, "{} holds a second tensor named {}: the model is damaged, download it again",

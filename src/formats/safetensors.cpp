@@ -24,7 +24,8 @@ constexpr const char* index_name = "model.safetensors.index.json";
 constexpr uint64_t length_bytes = 8;
 constexpr uint64_t max_header_bytes = 100'000'000;  // the format's own limit
 
-std::string_view header_text(std::string_view content, const std::string& name) {
+std::string_view header_text(FileParts& file, const std::string& name) {
+  const std::string_view content = file.at(0, telling_bytes);
   if (content.size() <= length_bytes || load_unaligned<uint64_t>(content.data()) > max_header_bytes ||
       std::string_view("{ \t\r\n").find(content[length_bytes]) == std::string_view::npos) {
     refuse_other_kind(content, name, FileKind::safetensors);
@@ -37,11 +38,11 @@ std::string_view header_text(std::string_view content, const std::string& name) 
          name, with_commas(max_header_bytes));
   }
   const auto size = load_unaligned<uint64_t>(content.data());
-  if (size > content.size() - length_bytes) {
+  if (size > file.size() - length_bytes) {
     fail(Code::bad_file, "{} ends inside its header, after {} bytes: it is cut short, download it again",
-         name, with_commas(content.size()));
+         name, with_commas(file.size()));
   }
-  return content.substr(length_bytes, size);
+  return file.at(length_bytes, size);
 }
 
 bool holds_sizes(const json& list) {
@@ -79,9 +80,8 @@ Metadata add_file(MappedTensors& model, const Path& path, const json& weight_map
                   const json& shard = {}) {
   const std::string name = to_utf8(path);
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  // The header's pages leave resident memory with this.
-  const Bytes pages = file->borrow(0, file->data().size());
-  const std::string_view text = header_text(file->text(), name);
+  FileParts parts(file);
+  const std::string_view text = header_text(parts, name);
   const json header = parse_json(text, "the header of " + name);
   if (!header.is_object())
     fail(Code::bad_file, "the header of {} is no JSON object: download it again", name);

@@ -53,7 +53,7 @@ std::string conversion_line(const std::string& name) {
 
 std::string_view format_of(std::string_view bytes, const std::string& name) {
   if (bytes.empty()) fail(Code::bad_file, "{} is empty: give a JPEG, PNG, BMP or GIF image", name);
-  const auto* found = std::ranges::find_if(signatures, [&](const Signature& signature) {
+  const auto found = std::ranges::find_if(signatures, [&](const Signature& signature) {
     return bytes.substr(std::min(signature.offset, bytes.size())).starts_with(signature.bytes);
   });
   if (found == signatures.end()) {

@@ -46,7 +46,7 @@ void choose_suppressed(const std::vector<std::string>& tokens, WhisperSettings& 
 
 class Parser {
  public:
-  Parser(std::string_view content, std::string name) : content_(content), name_(std::move(name)) {}
+  Parser(FileParts content, std::string name) : content_(std::move(content)), name_(std::move(name)) {}
 
   WhisperSettings header() {
     take(magic.size());
@@ -112,17 +112,19 @@ class Parser {
     }
     info.type_name = info.format->name;
     check_shape(info, name_);
-    const uint64_t offset = position_;
-    take(info.bytes());
+    const uint64_t offset = skip(info.bytes());
     return {std::move(info), offset};
   }
 
-  std::string_view take(uint64_t size) {
+  std::string_view take(uint64_t size) { return content_.at(skip(size), size); }
+
+  // Gives the offset of what it passes.
+  uint64_t skip(uint64_t size) {
     if (size > content_.size() - position_) {
       fail(Code::bad_file, "{} ends in {}, after {} bytes: it is cut short, download it again", name_,
            subject_, with_commas(content_.size()));
     }
-    return content_.substr(std::exchange(position_, position_ + size), size);
+    return std::exchange(position_, position_ + size);
   }
 
   uint32_t word() { return load_unaligned<uint32_t>(take(sizeof(uint32_t)).data()); }
@@ -134,9 +136,9 @@ class Parser {
          name_, subject_, with_commas(value), what, with_commas(least), with_commas(most));
   }
 
-  std::string_view content_;
+  FileParts content_;
   std::string name_;
-  size_t position_ = 0;
+  uint64_t position_ = 0;
   std::string subject_ = "its header";
   uint32_t version_ = 0;
 };
@@ -154,8 +156,8 @@ void take_sizes_from_tensors(const ImportedModel& model, WhisperSettings& settin
 }  // namespace
 
 bool is_whisper_bin(const Path& path) {
-  const auto file = MappedFile::open(path);
-  const std::string_view content = file->text();
+  FileParts file(MappedFile::open(path));
+  const std::string_view content = file.at(0, spectrum_bins_offset + sizeof spectrum_bins);
   // Old language models have the same magic number.
   return content.starts_with(magic) &&
          (content.size() < spectrum_bins_offset + sizeof spectrum_bins ||
@@ -164,9 +166,7 @@ bool is_whisper_bin(const Path& path) {
 
 WhisperBin open_whisper_bin(const Path& path) {
   const auto file = MappedFile::open(path);
-  // The pages that parsing touches leave resident memory with this.
-  const Bytes pages = file->borrow(0, file->data().size());
-  Parser parser(file->text(), to_utf8(path));
+  Parser parser(FileParts(file), to_utf8(path));
   WhisperSettings settings = parser.header();
   std::vector<std::string> tokens = parser.tokens(settings);
   auto checkpoint = std::make_shared<MappedTensors>();

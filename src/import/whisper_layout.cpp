@@ -111,7 +111,7 @@ void set_languages(const WhisperSettings& settings, ImportedModel& model) {
   std::vector<std::string> names;
   std::vector<int32_t> tokens;
   for (const auto& [code, token] : settings.languages) {
-    const auto* known = std::ranges::find(known_languages, code, &Language::code);
+    const auto known = std::ranges::find(known_languages, code, &Language::code);
     codes.push_back(code);
     names.emplace_back(known == known_languages.end() ? code : known->names);
     tokens.push_back(token);

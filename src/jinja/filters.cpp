@@ -1,9 +1,9 @@
 // What may follow `|`.
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 
+#include "base/numbers.h"
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 #include "jinja/print.h"
@@ -94,7 +94,7 @@ std::optional<Number> read_number(std::string_view text) {
   text.remove_prefix(skip_space(text, 0));
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto [end, error] = parse_number(text, number);
   if (end != text.data() + text.size() || error == std::errc::invalid_argument) return std::nullopt;
   if (error != std::errc()) reject("numbers past 64 bits are not supported");
   return number;

@@ -1,8 +1,8 @@
 #include "jinja/parser.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "base/numbers.h"
 #include "jinja/limits.h"
 
 namespace quern::jinja {
@@ -32,7 +32,7 @@ void wrap(Node& node, Syntax syntax, int line, std::string_view name = {}) {
 template <class Number>
 Number read_number(const std::string& text) {
   Number number{};
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) {
+  if (parse_number(text, number).ec != std::errc()) {
     reject("numbers past 64 bits are not supported");
   }
   return number;

@@ -25,8 +25,8 @@ constexpr std::array image_architectures = {
 };
 
 const ImageArchitecture* find_architecture(std::string_view name) {
-  const auto* found = std::ranges::find(image_architectures, name, &ImageArchitecture::name);
-  return found == image_architectures.end() ? nullptr : found;
+  const auto found = std::ranges::find(image_architectures, name, &ImageArchitecture::name);
+  return found == image_architectures.end() ? nullptr : &*found;
 }
 
 void check_version(const ModelFile& file) {

@@ -22,7 +22,7 @@ constexpr std::array architectures = {
 };
 
 const Architecture& architecture_of(ModelFile& file) {
-  const auto* found = std::ranges::find(architectures, file.architecture(), &Architecture::name);
+  const auto found = std::ranges::find(architectures, file.architecture(), &Architecture::name);
   if (found == architectures.end()) {
     std::string names;
     for (const Architecture& known : architectures)

@@ -42,10 +42,13 @@ std::vector<Path> plugin_files(std::span<const Path> folders, const Reporter& re
   return files;
 }
 
-std::shared_ptr<const Plugin> open_plugin(const Path& file) {
-  auto plugin = std::make_shared<Plugin>(Plugin{SharedLibrary(file)});
+std::shared_ptr<const Plugin> open_plugin(const Path& file, const RuntimeOptions& options) {
+  const bool is_linked = options.linked_plugins.contains(file);
+  auto plugin = std::make_shared<Plugin>(Plugin{is_linked ? SharedLibrary() : SharedLibrary(file)});
   const auto entry =
-      reinterpret_cast<decltype(&quern_plugin_entry)>(plugin->library.symbol(QUERN_PLUGIN_ENTRY_NAME));
+      is_linked
+          ? options.linked_plugins.at(file)
+          : reinterpret_cast<decltype(&quern_plugin_entry)>(plugin->library.symbol(QUERN_PLUGIN_ENTRY_NAME));
   if (entry == nullptr) fail(Code::device, "it is not a quern plugin: it lacks {}", QUERN_PLUGIN_ENTRY_NAME);
   plugin->table = entry(QUERN_PLUGIN_ABI_VERSION);
   const uint32_t version = plugin->table == nullptr ? 0 : plugin->table->abi_version;
@@ -80,6 +83,7 @@ Device opened(const DeviceInfo& device, const RuntimeOptions& runtime) {
   const std::string cache_folder = to_utf8(runtime.cache_folder);
   const std::array options = {quern_plugin_option{"cpu_repack", runtime.cpu_repack ? "1" : "0"},
                               quern_plugin_option{"vulkan_tier", runtime.vulkan_tier.c_str()},
+                              quern_plugin_option{"webgpu_tier", runtime.webgpu_tier.c_str()},
                               quern_plugin_option{"cache_folder", cache_folder.c_str()}};
   return {device, options};
 }
@@ -121,11 +125,17 @@ RuntimeOptions RuntimeOptions::from_environment() {
           depthwise_form_named(environment_variable("QUERN_DWCONV").value_or("")),
           nullptr,
           environment_variable("QUERN_VULKAN_TIER").value_or(""),
+          environment_variable("QUERN_WEBGPU_TIER").value_or(""),
+          quern::linked_plugins(),
           cache_folder_from_environment()};
 }
 
 Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(std::move(options)) {
-  if (options_.backend_path.empty()) options_.backend_path = {own_folder() / "quern"};
+  for (const auto& [name, entry] : options_.linked_plugins) load(name, "it is part of the program", reporter);
+  if (!options_.linked_plugins.empty())
+    options_.backend_path.clear();
+  else if (options_.backend_path.empty())
+    options_.backend_path = {own_folder() / "quern"};
   std::vector<Path> cpu_files;
   for (const Path& file : plugin_files(options_.backend_path, reporter)) {
     if (to_utf8(file.filename()).starts_with(cpu_prefix)) {
@@ -174,12 +184,14 @@ void Registry::load_cpu_variant(std::vector<Path> files, const Reporter& reporte
 bool Registry::load(const Path& file, std::string reason, const Reporter& reporter) {
   std::shared_ptr<const Plugin> plugin;
   try {
-    plugin = open_plugin(file);
+    plugin = open_plugin(file, options_);
     std::vector<DeviceInfo> devices = devices_of(plugin);
     for (DeviceInfo& device : devices) {
       // A plugin hears of options only when a device is opened.
-      if (device.name.starts_with("vulkan:") && !options_.vulkan_tier.empty())
-        device.variant += ", capped at " + options_.vulkan_tier;
+      for (const auto& [prefix, tier] :
+           {std::pair("vulkan:", options_.vulkan_tier), {"webgpu:", options_.webgpu_tier}}) {
+        if (device.name.starts_with(prefix) && !tier.empty()) device.variant += ", capped at " + tier;
+      }
       if (std::ranges::count(devices_, device.name, &DeviceInfo::name) == 0) continue;
       plugins_.push_back({file, false, fmt::format("an earlier plugin offers the device {}", device.name)});
       return false;

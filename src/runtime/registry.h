@@ -18,6 +18,11 @@ namespace quern {
 // The interpreter that says what each op means.
 inline constexpr std::string_view reference_device = "reference";
 
+// Plugins that are part of the program, by the names that their files would have.
+using LinkedPlugins = std::map<Path, decltype(&quern_plugin_entry)>;
+// This build's. The browser's has its own definition.
+LinkedPlugins linked_plugins();
+
 struct RuntimeOptions {
   std::vector<Path> backend_path;  // empty: the folder beside the library
   std::string cpu_variant;         // empty: the best that this machine runs
@@ -25,8 +30,9 @@ struct RuntimeOptions {
   std::string disable;  // kernels, fusions and layouts to switch off, with commas between them
   DepthwiseForm depthwise = DepthwiseForm::best;
   std::shared_ptr<Profile> profile;
-  std::string vulkan_tier;  // the highest to use; empty: the device's best
-  Path cache_folder;        // for what plugins keep between runs; empty: they keep nothing
+  std::string vulkan_tier, webgpu_tier;  // the highest to use; empty: the device's best
+  LinkedPlugins linked_plugins;          // with any, no folder is searched
+  Path cache_folder;                     // for what plugins keep between runs; empty: they keep nothing
 
   // From the variables that docs/command-line.md lists.
   static RuntimeOptions from_environment();

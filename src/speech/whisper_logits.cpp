@@ -63,7 +63,7 @@ float weight_of(std::span<const float> logits, float highest, float temperature)
 }
 
 void rule_out(std::span<float> logits, int64_t first, int64_t end) {
-  end = std::min(end, std::ssize(logits));
+  end = std::min<int64_t>(end, std::ssize(logits));
   if (first < end) std::ranges::fill(logits.subspan(first, end - first), ruled_out);
 }
 

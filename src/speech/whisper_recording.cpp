@@ -102,7 +102,7 @@ std::vector<float> Recording::features(Frames frames, int64_t total, const MelSp
     if (const int64_t sample = -first - index; sample < end) padded[index] = samples_[sample - first_sample_];
   }
   std::copy_n(samples_.begin() + (first + mirrored - first_sample_),
-              std::min(std::ssize(padded), end - first) - mirrored, padded.begin() + mirrored);
+              std::min<int64_t>(std::ssize(padded), end - first) - mirrored, padded.begin() + mirrored);
 
   constexpr float least_level = -10;
   constexpr float range = 8;  // in powers of ten, below the window's highest

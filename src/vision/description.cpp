@@ -21,7 +21,7 @@ class Settings {
 
   // The value's place among the names.
   size_t choice(const std::string& key, std::initializer_list<std::string_view> names) const {
-    const auto* found = std::ranges::find(names, metadata_.string(prefix_ + key).value_or(""));
+    const auto found = std::ranges::find(names, metadata_.string(prefix_ + key).value_or(""));
     require(found != names.end(), key);
     return found - names.begin();
   }

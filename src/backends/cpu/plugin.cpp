@@ -9,7 +9,7 @@ namespace {
 class Device final : public kit::Device {
  public:
   explicit Device(const kit::Options& options) {
-    add_kernels(kernels_, !options.contains("cpu_repack") || options.at("cpu_repack") != "0");
+    add_kernels(kernels_, kit::option(options, "cpu_repack") != "0");
   }
 
   const kit::KernelTable& kernels() const override { return kernels_; }

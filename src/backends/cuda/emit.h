@@ -5,18 +5,9 @@
 
 namespace quern::cuda {
 
-// An op with one kernel finds that row already in use; one with several names them itself.
-struct Site {
-  StepBuilder& steps;
-  const kit::Group& group;
-  ir::Id id;
-  const std::vector<ir::Id>& in;
-
-  const ir::Type& type(size_t operand) const { return steps.graph[in[operand]].type; }
-  const ir::Type& result() const { return steps.graph[id].type; }
-  int read(size_t operand) const { return steps.read(in[operand]); }
+struct Site : kit::Site<StepBuilder> {
   Step& add(std::function<void(const Frame&)> launch) const {
-    return steps.add(id, result(), std::move(launch));
+    return steps.add(id, made(), std::move(launch));
   }
 };
 

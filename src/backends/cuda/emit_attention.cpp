@@ -135,8 +135,8 @@ bool is_left_to_its_reader(const StepBuilder& steps, ir::Id rope) {
 }
 
 void emit(const Site& site, const ir::Rotations& op) {
-  site.add([positions = site.read(0), frequencies = site.steps.read_numbers(op.frequencies),
-            y = site.steps.write(site.id), &type = site.result()](const Frame& f) {
+  site.add([positions = site.read(0), frequencies = site.steps.read_numbers(op.frequencies), y = site.write(),
+            &type = site.made()](const Frame& f) {
     write_rotations(f.queue, f.at<int32_t>(positions), type.rows(f.sizes), f.at(frequencies),
                     size_of(type) / 2, f.at(y));
   });
@@ -144,7 +144,7 @@ void emit(const Site& site, const ir::Rotations& op) {
 
 void emit(const Site& site, const ir::Rope& /*op*/) {
   const HeadsOperand x(site.steps, site.id);
-  site.add([x, y = site.steps.write(site.id), &type = site.result()](const Frame& f) {
+  site.add([x, y = site.write(), &type = site.made()](const Frame& f) {
     rotate(f.queue, f.at(x.values), x.rotations(f), tokens_of(type, f.sizes), heads_of(type), size_of(type),
            f.at(y));
   });
@@ -195,7 +195,7 @@ void emit(const Site& site, const ir::FullAttention& op) {
   });
 
   const bool relative = site.in.size() == 5;
-  steps.read_scratch(pages);
+  steps.read_buffer(pages);
   add_attention(site, *type, op.scale, !relative,
                 [=, causal = op.causal != 0, length = site.type(0).shape.end()[-3],
                  queries = steps.read(relative ? site.in[3] : ir::no_value),

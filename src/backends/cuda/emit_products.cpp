@@ -69,8 +69,7 @@ void emit_norm(const Site& site) {
   StepBuilder& steps = site.steps;
   const RowsOperand rows(steps, site.id);
   const bool halves_too = steps.needs_halves(site.id) && steps.use_if_on("fuse.halve");
-  const HalvesOperand halves =
-      halves_too ? steps.write_halves(site.id) : HalvesOperand{.type = &site.result()};
+  const HalvesOperand halves = halves_too ? steps.write_halves(site.id) : HalvesOperand{.type = &site.made()};
   const bool floats_too = !halves_too || steps.needs_floats(site.id) || !steps.switches.usable("fuse.norm");
   const int y = floats_too ? steps.write(site.id) : kit::no_buffer;
   Step& step = site.add([=](const Frame& f) { write_rows(f.queue, rows.at(f), f.at(y), halves.at(f)); });
@@ -140,7 +139,7 @@ void emit(const Site& site, const ir::Matmul& /*op*/) {
   };
   for (const kit::Group* group : std::span(siblings).subspan(1)) {
     use_rows();
-    steps.add(group->result, site.result(), {});
+    steps.add(group->result, site.made(), {});
   }
 }
 
@@ -151,7 +150,7 @@ void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
   const bool bulk = packed && steps.use_if_on("matmul.stream");
   const int64_t sharers = site.type(2).columns() / site.type(0).shape[1].constant;
   site.add([=, product = ProductOperand(steps, site.group), x = site.read(0), picks = site.read(2),
-            &type = site.result()](const Frame& f) {
+            &type = site.made()](const Frame& f) {
     const Products job = {{product.at(f)}, 1, type.rows(f.sizes), f.at<int32_t>(picks), sharers};
     packed ? multiply_rows(f.queue, job, {f.at(x)}, bulk) : multiply_floats(f.queue, job, f.at(x));
   });

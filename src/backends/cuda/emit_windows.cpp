@@ -22,23 +22,22 @@ Grid grid_of(const ir::Window& window, const ir::Type& image, const ir::Type& pl
 
 void emit(const Site& site, const ir::DepthwiseConv& op) {
   site.add([x = site.read(0), filter = site.read(1), epilogue = EpilogueOperand(site.steps, site.group),
-            y = site.steps.write(site.id), &op, &image = site.type(0),
-            &places = site.result()](const Frame& f) {
+            y = site.write(), &op, &image = site.type(0), &places = site.made()](const Frame& f) {
     depthwise_conv(f.queue, grid_of(op.window, image, places, f), f.at(x), f.at(filter), epilogue.at(f),
                    f.at(y));
   });
 }
 
 void emit(const Site& site, const ir::Windows& op) {
-  site.add([x = site.read(0), y = site.steps.write(site.id), &op, &image = site.type(0),
-            &places = site.result()](const Frame& f) {
+  site.add([x = site.read(0), y = site.write(), &op, &image = site.type(0),
+            &places = site.made()](const Frame& f) {
     windows(f.queue, grid_of(op.window, image, places, f), f.at(x), op.fill, f.at(y));
   });
 }
 
 void emit(const Site& site, const ir::OverlapAdd& op) {
-  site.add([x = site.read(0), y = site.steps.write(site.id), &op, &places = site.type(0),
-            &image = site.result()](const Frame& f) {
+  site.add([x = site.read(0), y = site.write(), &op, &places = site.type(0),
+            &image = site.made()](const Frame& f) {
     overlap_add(f.queue, grid_of(op.window, image, places, f), f.at(x), f.at(y));
   });
 }

@@ -75,7 +75,7 @@ Lowered lower(const ir::Graph& graph, const kit::Switches& switches, const Gpu& 
     if (is_left_to_its_reader(steps, group.head)) continue;
     if (has_one_row(node.op) && !steps.is_done(group.result)) steps.use(name_of(node.op));
     const auto emit_known = [&]<class T>(const T& op) {
-      if constexpr (HasKernel<T>) emit({steps, group, group.result, node.operands}, op);
+      if constexpr (HasKernel<T>) emit({{steps, group, group.result, node.operands}}, op);
     };
     if (!steps.is_done(group.result)) std::visit(emit_known, node.op);
     emit_halves(steps, group.result);

@@ -17,16 +17,12 @@ bool can_gate(const Format& first, const Format& second) {
 }  // namespace
 
 StepBuilder::StepBuilder(const ir::Graph& whole, const kit::Switches& rows, const Gpu& device)
-    : graph(whole),
-      switches(rows),
+    : StepLedger(whole, rows, fuse(whole, rows, can_gate)),
       gpu(device),
-      groups(fuse(whole, rows, can_gate)),
-      buffers_(whole.size(), no_buffer),
       halves_(whole.size()),
       float_readers_(whole.size()),
       last_readers_(whole.size(), ir::no_value),
-      needs_halves_(whole.size()),
-      absorbed_(whole.size()) {
+      needs_halves_(whole.size()) {
   note_uses();
   place_sources();
 }
@@ -59,17 +55,17 @@ void StepBuilder::place_sources() {
           matrix_of(*graph[id].as<ir::Weight>()->format, type.shape.end()[-2].constant, type.columns());
       stored.bytes = type.rows({}) / stored.matrix.rows * stored.matrix.bytes();
     }
-    buffers_[id] = store(stored);
+    homes[id] = store(stored);
   }
   size_t inputs = 0;
   for (Id id = 0; id < graph.size(); ++id) {
     const ir::Type* type = &graph[id].type;
     if (const auto* constant = graph[id].as<ir::Constant>()) {
-      buffers_[id] = read_numbers(constant->values);
+      homes[id] = read_numbers(constant->values);
     } else if (graph[id].as<ir::Input>() != nullptr) {
-      buffers_[id] = new_buffer({.pool = Pool::input, .index = inputs++});
+      homes[id] = new_buffer({.pool = Pool::input, .index = inputs++});
     } else if (graph[id].as<ir::KvCache>() != nullptr) {
-      buffers_[id] =
+      homes[id] =
           new_buffer({Pool::state, [type](ir::Sizes sizes) {
                         return 4 * type->rows(sizes) * page_tokens * padded_head_size(type->columns());
                       }});
@@ -77,25 +73,9 @@ void StepBuilder::place_sources() {
   }
 }
 
-int StepBuilder::new_buffer(kit::Buffer buffer) {
-  lowered_.buffers.push_back(std::move(buffer));
-  return static_cast<int>(lowered_.buffers.size()) - 1;
-}
-
 int StepBuilder::store(const Stored& stored) {
   lowered_.stored.push_back(stored);
   return new_buffer({.pool = Pool::weights, .index = lowered_.stored.size() - 1});
-}
-
-kit::KernelId StepBuilder::use(kit::KernelId row) {
-  if (std::ranges::count(step_.info.kernels, row) == 0) step_.info.kernels.push_back(row);
-  return row;
-}
-
-std::optional<kit::KernelId> StepBuilder::use_if_on(std::string_view row) {
-  const std::optional<kit::KernelId> id = switches.usable(row);
-  if (id) use(*id);
-  return id;
 }
 
 std::optional<kit::KernelId> StepBuilder::use_first(std::initializer_list<std::string_view> rows) {
@@ -105,31 +85,18 @@ std::optional<kit::KernelId> StepBuilder::use_first(std::initializer_list<std::s
   return std::nullopt;
 }
 
-int StepBuilder::read(Id id) {
-  return id == ir::no_value ? no_buffer : step_.access.reads.emplace_back(buffers_[id]);
-}
-
 MatrixOperand StepBuilder::read_matrix(Id id) {
   if (id == ir::no_value) return {};
-  return {lowered_.stored[lowered_.buffers[buffers_[id]].index].matrix, buffers_[id]};
+  return {lowered_.stored[buffers[homes[id]].index].matrix, homes[id]};
 }
 
 int StepBuilder::read_numbers(std::span<const float> numbers) {
   return store({ir::no_value, {}, numbers, 4 * std::ssize(numbers)});
 }
 
-int StepBuilder::new_scratch(std::function<int64_t(ir::Sizes)> bytes) {
-  return step_.access.writes.emplace_back(new_buffer({Pool::scratch, std::move(bytes)}));
-}
-
-int StepBuilder::write(Id id) {
-  return buffers_[id] =
-             new_scratch([type = &graph[id].type](ir::Sizes sizes) { return 4 * type->elements(sizes); });
-}
-
 int StepBuilder::write_in_place(Id id, Id old_version) {
   alias(id, old_version);
-  return step_.access.writes.emplace_back(buffers_[id]);
+  return write_buffer(homes[id]);
 }
 
 HalvesOperand StepBuilder::write_halves(Id id) {
@@ -141,21 +108,21 @@ HalvesOperand StepBuilder::write_halves(Id id) {
 }
 
 HalvesOperand StepBuilder::read_halves(Id id) {
-  read_scratch(halves_[id].buffer);
+  read_buffer(halves_[id].buffer);
   return halves_[id];
 }
 
 Step& StepBuilder::add(Id node, const ir::Type& extent, std::function<void(const Frame&)> launch) {
   lowered_.overlaps = use_if_on("launch.overlap").has_value();
   lowered_.replays = use_if_on("launch.replay").has_value();
-  step_.info.node = node;
-  step_.extent = &extent;
-  step_.launch = std::move(launch);
-  return lowered_.steps.emplace_back(std::exchange(step_, {}));
+  Step& step = lowered_.steps.emplace_back(Step{.extent = &extent, .launch = std::move(launch)});
+  close_step(node, step.info, step.access);
+  return step;
 }
 
 Lowered StepBuilder::finish() {
-  for (const Id output : graph.outputs()) lowered_.outputs.push_back(buffers_[output]);
+  lowered_.outputs = output_buffers();
+  lowered_.buffers = std::move(buffers);
   return std::move(lowered_);
 }
 

@@ -72,6 +72,12 @@ class Device {
 
 using Options = std::map<std::string, std::string, std::less<>>;
 
+// Empty if it is absent.
+inline std::string option(const Options& options, std::string_view key) {
+  const auto found = options.find(key);
+  return found == options.end() ? "" : found->second;
+}
+
 struct DeviceEntry {
   std::string name;
   std::string description;

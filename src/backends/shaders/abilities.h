@@ -11,6 +11,9 @@ namespace quern::shaders {
 enum class Tier : uint8_t { simple, subgroup, matrix };
 inline constexpr std::array<std::string_view, 3> tier_names = {"simple", "subgroup", "matrix"};
 
+// The best for an empty name. An error calls the setting `variable`.
+Tier highest_tier(std::string_view name, std::string_view variable);
+
 // What a kernel needs beyond the simple tier.
 enum class Need : uint8_t { nothing, subgroups, f16, dot, matrices, tensors };
 inline constexpr size_t need_count = 6;
@@ -36,6 +39,8 @@ struct Abilities {
   int64_t line_groups = 65535;    // along one axis of a dispatch
   int threads = 128;
   int shared_bytes = 16 << 10;
+  bool binds_written_once = false;  // a block that a kernel writes may be in no other binding
+  int builders = 8;                 // threads that may build kernels at once
   MatrixSize matrix;
   int lanes = 0;  // in a subgroup that has such matrices
   // Estimates, from the kind of device.
@@ -43,6 +48,7 @@ struct Abilities {
   bool is_roomy = false;         // it has the registers for wide tiles, and builds long shaders quickly
   double submission_work = 1e9;  // operations that end well before a watchdog would bark
 
+  void cap_at(Tier highest);
   bool has(Need need) const { return lacks[static_cast<size_t>(need)].empty(); }
   Tier tier() const {
     if (has(Need::matrices)) return Tier::matrix;

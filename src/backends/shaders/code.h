@@ -12,6 +12,11 @@ struct Code {
   std::span<const uint32_t> words;
 };
 
+struct Text {
+  std::string_view name, text;
+};
+
 std::span<const Code> all_spirv();
+std::span<const Text> all_wgsl();
 
 }  // namespace quern::shaders

@@ -29,21 +29,24 @@ class Lister {
     dispatch.pushed[0] = static_cast<uint32_t>(launch.groups);
     dispatch.pushed[1] = width;
 
+    std::array<std::vector<Bound>, binding_count> slots;
+    for (const auto& [place, operand] : launch.operands)
+      slots[operand.slot].push_back(locate(operand, place));
+    const size_t result = slots[written_slot][0].place;
+    int64_t spare_used = 0;
+    for (int slot = written_slot - 1; slot >= 0; --slot) {
+      if (!can_share(slots[slot])) move_to_spare(slots[slot], spare_used);
+      if (device_.binds_written_once && join_result(slots[slot], slots[written_slot], spare_used))
+        dispatch.kernel.joined_slots |= 1 << slot;
+    }
     std::vector<Window> reads;
     Window written;
-    int64_t spare_used = 0;
-    for (int slot = binding_count - 1; slot >= 0; --slot) {
-      std::vector<Bound> sharers;
-      for (const auto& [place, operand] : launch.operands) {
-        if (operand.slot == slot) sharers.push_back(locate(operand, place));
-      }
-      if (!can_share(sharers)) move_to_spare(sharers, spare_used);
-      // A binding that the kernel does not use must still be valid.
-      dispatch.bindings[slot] = sharers.empty() ? dispatch.bindings[written_slot] : binding_for(sharers);
-      for (const Bound& bound : sharers) {
+    for (int slot = 0; slot < binding_count; ++slot) {
+      if (!slots[slot].empty()) dispatch.bindings[slot] = binding_for(slots[slot]);
+      for (const Bound& bound : slots[slot]) {
         dispatch.pushed[bound.place] =
             static_cast<uint32_t>((bound.origin - dispatch.bindings[slot].offset) / 4);
-        (slot == written_slot ? written : reads.emplace_back()) = bound.touched;
+        (bound.place == result ? written : reads.emplace_back()) = bound.touched;
       }
     }
     order(reads, written);
@@ -91,6 +94,20 @@ class Lister {
     const Window least = around(sharers);
     if (least.block == spare() || least.offset + least.bytes > device_.binding_bytes) return least;
     return {least.block, 0, std::min(layout_.blocks[least.block], device_.binding_bytes)};
+  }
+
+  // Operands that lie in the written block move to its binding, or if that cannot reach them, to the spare.
+  bool join_result(std::vector<Bound>& sharers, std::vector<Bound>& results, int64_t& spare_used) {
+    if (sharers.empty() || sharers[0].touched.block != results[0].touched.block) return false;
+    std::vector<Bound> both = results;
+    both.insert(both.end(), sharers.begin(), sharers.end());
+    if (!can_share(both)) {
+      move_to_spare(sharers, spare_used);
+      return false;
+    }
+    results = std::move(both);
+    sharers.clear();
+    return true;
   }
 
   int spare() const { return static_cast<int>(layout_.blocks.size()); }
@@ -148,6 +165,10 @@ Commands list_commands(const ir::Graph& graph, const Lowered& lowered, const Lay
     }
     for (Launch& launch : frame.launches) lister.add(std::move(launch));
     if (!frame.launches.empty()) lister.commands.list.emplace_back(StepEnd{index, frame.row});
+  }
+  for (auto& command : lister.commands.list) {
+    if (auto* barrier = std::get_if<Barrier>(&command))
+      barrier->with_copies = lister.commands.spare_bytes > 0;
   }
   return std::move(lister.commands);
 }

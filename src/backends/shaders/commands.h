@@ -19,7 +19,7 @@ struct Window {
 
 struct Dispatch {
   Kernel kernel;
-  std::array<Window, binding_count> bindings;
+  std::array<Window, binding_count> bindings;  // empty if the kernel does not use it
   std::array<uint32_t, most_pushed_words> pushed;
   std::array<uint32_t, 2> groups;
 };
@@ -29,7 +29,9 @@ struct Copy {
   Window from, to;
 };
 
-struct Barrier {};
+struct Barrier {
+  bool with_copies = false;  // it orders those too, and the host
+};
 // Enough work has been listed for one submission.
 struct Submit {};
 struct StepEnd {

@@ -5,17 +5,7 @@
 
 namespace quern::shaders {
 
-// An op with one kernel finds that row already in use; one with several names them itself.
-struct Site {
-  StepBuilder& steps;
-  const kit::Group& group;
-  ir::Id id;
-  const std::vector<ir::Id>& in;
-
-  const ir::Type& type(size_t operand) const { return steps.graph[in[operand]].type; }
-  const ir::Type& made() const { return steps.graph[id].type; }
-  int read(size_t operand) const { return steps.read(in[operand]); }
-  int write() const { return steps.write(id); }
+struct Site : kit::Site<StepBuilder> {
   Step& add(std::function<void(Frame&)> launch) const { return steps.add(id, std::move(launch)); }
   // Uses the row `name`.subgroup, or else `name`. Gives the ending of the shader's name.
   std::string use_best_sums(const std::string& name) const {

@@ -127,7 +127,7 @@ void add_attention(const Site& site, Attention job, std::function<Keys(const Fra
   steps.read_buffer(job.cache.keys);
   steps.read_buffer(job.cache.values);
   job.queries = site.read(0);
-  job.parts = steps.new_scratch([job, splitting = groups_when_split(steps.device)](ir::Sizes bounds) {
+  job.parts = steps.new_words([job, splitting = groups_when_split(steps.device)](ir::Sizes bounds) {
     const int64_t rows = std::min(tokens_of(*job.type, bounds), few_tokens) * job.heads();
     return std::min(rows * most_splits, rows + most_tile_rows * splitting) * job.part_words();
   });
@@ -224,7 +224,7 @@ void emit(const Site& site, const ir::FullAttention& op) {
     return heads_of(*type) * head_words(pages(bounds), type->columns());
   };
   steps.use("full_attention.pages");
-  const Cache cache = {steps.new_scratch(words), steps.new_scratch(words)};
+  const Cache cache = {steps.new_words(words), steps.new_words(words)};
   site.add([=, keys = site.read(1), values = site.read(2)](Frame& frame) {
     write_cells(frame, *type, keys, cache.keys, true, pages(frame.sizes), kit::no_buffer,
                 count.at(frame.sizes));

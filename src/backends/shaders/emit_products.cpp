@@ -144,7 +144,7 @@ int prepare(const Site& site, Method method) {
   const int64_t words = form.row_words(columns);
   const int64_t idle_rows = idle_tokens(steps);
   steps.use(row_of(method));
-  const int y = steps.new_scratch([=](ir::Sizes bounds) { return type->rows(bounds) * words; });
+  const int y = steps.new_words([=](ir::Sizes bounds) { return type->rows(bounds) * words; });
   site.add([=, x = site.read(0)](Frame& frame) {
         const int64_t rows = type->rows(frame.sizes);
         if (rows <= idle_rows) return;
@@ -174,8 +174,7 @@ int expand(const Site& site, ir::Id weight) {
   };
   steps.use("matmul.tensors");
   site.read(0);  // or every weight would be expanded at the start, and all held at once
-  const int y =
-      steps.new_scratch([=](ir::Sizes bounds) { return is_used(bounds) ? matrix.rows * words : 0; });
+  const int y = steps.new_words([=](ir::Sizes bounds) { return is_used(bounds) ? matrix.rows * words : 0; });
   site.add([=, packed = steps.read(weight)](Frame& frame) {
         frame.cover({{is_used(frame.sizes) ? matrix.rows : 0, panel_rows}}, [&](Piece piece) {
           const Range halves = piece[0] * words;

@@ -92,7 +92,7 @@ void emit(const Site& site, const ir::TopK& op) {
   const ir::Type* type = &site.type(0);
   const Selection selection = {type->columns(), op.count};
   const int room =
-      site.steps.new_scratch([=](ir::Sizes bounds) { return type->rows(bounds) * selection.room_words(); });
+      site.steps.new_words([=](ir::Sizes bounds) { return type->rows(bounds) * selection.room_words(); });
   site.add([=, x = site.read(0), y = site.write()](Frame& frame) {
     for (const auto pass :
          {Selection::best_of_piles, Selection::find_bound, Selection::collect, Selection::rank}) {

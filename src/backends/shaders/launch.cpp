@@ -67,6 +67,11 @@ void cover_piece(Frame& frame, std::span<const Axis> axes, const std::vector<Ran
 
 }  // namespace
 
+uint32_t Kernel::constant(uint32_t id) const {
+  if (id == ending_constant) return ending;
+  return id == 0 ? threads : id == joined_slots_constant ? joined_slots : constants.at(id - 1);
+}
+
 std::string sized(std::string_view name, MatrixSize size) {
   return fmt::format("{}_{}x{}x{}", name, size.m, size.n, size.k);
 }

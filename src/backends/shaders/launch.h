@@ -16,13 +16,17 @@ struct Kernel {
   std::string shader;               // a name from cmake/shaders.cmake
   std::vector<uint32_t> constants;  // the specialisation constants after the first, which is `threads`
   uint32_t threads = 128;
-  uint32_t lanes = 0;   // if not 0, subgroups must be full and of this size
-  uint32_t ending = 0;  // the constant `ending_constant`, which slang/epilogue.slang explains
+  uint32_t lanes = 0;         // if not 0, subgroups must be full and of this size
+  uint32_t ending = 0;        // the constant `ending_constant`, which slang/epilogue.slang explains
+  uint32_t joined_slots = 0;  // a bit for each that is read through the written one
 
+  // The specialisation constant of this number.
+  uint32_t constant(uint32_t id) const;
   auto operator<=>(const Kernel&) const = default;
 };
 
 inline constexpr uint32_t ending_constant = 30;
+inline constexpr uint32_t joined_slots_constant = 31;
 
 // "name_16x16x16"
 std::string sized(std::string_view name, MatrixSize size);

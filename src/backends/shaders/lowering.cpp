@@ -46,8 +46,8 @@ constexpr auto named_rows = std::to_array<Row>({
 });
 
 const Row* first_row_for(const ir::Op& op) {
-  const auto* found = std::ranges::find(named_rows, name_of(op), &Row::op);
-  return found == named_rows.end() ? nullptr : found;
+  const auto found = std::ranges::find(named_rows, name_of(op), &Row::op);
+  return found == named_rows.end() ? nullptr : &*found;
 }
 
 // Of the op's own name, and used without more ado.
@@ -75,7 +75,7 @@ void add_kernels(kit::KernelTable& table, const Abilities& device) {
 }
 
 Need need_of(std::string_view row) {
-  const auto* found = std::ranges::find(named_rows, row, &Row::name);
+  const auto found = std::ranges::find(named_rows, row, &Row::name);
   return found == named_rows.end() ? Need::nothing : found->need;
 }
 
@@ -102,10 +102,10 @@ Lowered lower(const ir::Graph& graph, const kit::Switches& switches, const Abili
   StepBuilder steps(graph, switches, device);
   for (const kit::Group& group : steps.groups) {
     const ir::Node& node = graph[group.head];
-    if (steps.is_written(group.result) || steps.is_absorbed(group.result)) continue;
+    if (steps.is_done(group.result)) continue;
     if (has_one_row(node.op)) steps.use(name_of(node.op));
     const auto emit_known = [&]<class T>(const T& op) {
-      if constexpr (HasKernel<T>) emit({steps, group, group.result, node.operands}, op);
+      if constexpr (HasKernel<T>) emit({{steps, group, group.result, node.operands}}, op);
     };
     std::visit(emit_known, node.op);
   }

@@ -21,7 +21,7 @@ std::array<uint32_t, Bits> interleaved(const uint8_t* codes) {
 
 // The block's two scales, a byte for each group's scale and the low bits of its minimum, and their high bits.
 template <const Format& F>
-std::array<uint32_t, 4> six_bit_pairs_of(const Block<F>& block) {
+std::array<uint32_t, 4> six_bit_pairs_of(const quern::Block<F>& block) {
   std::array<uint32_t, 4> words = {block.scale | uint32_t{block.minimum} << 16};
   for (int group = 0; group < 8; ++group) {
     const auto minimum = static_cast<uint32_t>(static_cast<uint8_t>(block.group_minimums[group]));
@@ -43,7 +43,7 @@ void pack_blocks(const uint8_t* row, int64_t units, int64_t lane, uint8_t* panel
   uint8_t* of_groups = high + units * F.high.bits * 4 * panel_rows;
   uint8_t* of_blocks = of_groups + (F.group_scales == GroupScales::none ? 0 : units * 2 * panel_rows);
   for (int64_t index = 0; index < units / block_units; ++index) {
-    const auto block = Block<F>::load(row + index * F.block_bytes);
+    const auto block = quern::Block<F>::load(row + index * F.block_bytes);
     for (int part = 0; part < block_units; ++part) {
       const int64_t unit = index * block_units + part;
       const uint8_t* codes = &block.codes[part * unit_columns];

@@ -1,9 +1,9 @@
-// Keeps track of where values live while a graph's steps are written.
+// Collects a graph's steps, and what they need stored.
 #pragma once
 
 #include <map>
 
-#include "backends/kit/fusion.h"
+#include "backends/kit/step_ledger.h"
 #include "backends/shaders/lowering.h"
 
 namespace quern::shaders {
@@ -14,38 +14,20 @@ struct Cache {
   int values = kit::no_buffer;
 };
 
-// Reads, writes and rows of the kernel table that are declared here belong to the next step added.
-class StepBuilder {
+class StepBuilder : public kit::StepLedger {
  public:
   StepBuilder(const ir::Graph& graph, const kit::Switches& switches, const Abilities& device);
 
-  const ir::Graph& graph;
-  const kit::Switches& switches;
   const Abilities& device;
-  const std::vector<kit::Group> groups;
 
-  kit::KernelId use(kit::KernelId row);
-  kit::KernelId use(std::string_view row) { return use(switches.required(row)); }
-  // Nothing if it is not switched on.
-  std::optional<kit::KernelId> use_if_on(std::string_view row);
-
-  // These give buffers. Reading no_value gives none.
-  int read(ir::Id id) { return id == ir::no_value ? kit::no_buffer : read_buffer(buffers_[id]); }
-  int read_buffer(int buffer) { return step_.access.reads.emplace_back(buffer); }
+  // These give buffers.
   int read_numbers(std::vector<uint32_t> numbers);
-  int write(ir::Id id);
-  int write_buffer(int buffer) { return step_.access.writes.emplace_back(buffer); }
-  int new_scratch(std::function<int64_t(ir::Sizes)> words);
-  void alias(ir::Id id, ir::Id same_bytes) { buffers_[id] = buffers_[same_bytes]; }
+  int new_words(std::function<int64_t(ir::Sizes)> words);
   // Of any version.
   Cache cache(ir::Id id) const;
   // With no format if the value is floats.
   Matrix matrix(ir::Id id) const;
 
-  bool is_written(ir::Id id) const { return buffers_[id] != kit::no_buffer; }
-  // Its work has gone into an earlier step, and it has no memory.
-  void absorb(ir::Id id) { absorbed_[id] = true; }
-  bool is_absorbed(ir::Id id) const { return absorbed_[id]; }
   // The node that reads it, if only one does, and only once.
   ir::Id sole_reader(ir::Id id) const { return readers_[id].size() == 1 ? readers_[id][0] : ir::no_value; }
   // An output and an epilogue read it as no_value.
@@ -60,13 +42,9 @@ class StepBuilder {
 
  private:
   void place_sources();
-  int new_buffer(kit::Buffer buffer);
   int store(Stored stored);
 
-  std::vector<int> buffers_;
   std::vector<std::vector<ir::Id>> readers_;
-  std::vector<bool> absorbed_;
-  Step step_;
   Lowered lowered_;
 };
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backends/shaders/emit.h"
+#include "backends/shaders/program.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/resources.h"
@@ -182,8 +183,8 @@ std::string Trials::try_out(kit::KernelId row, const Format* format) const {
     Abilities device = device_;
     device.parallel_groups = groups;
     try {
-      const Sample::Outputs actual =
-          sample.actual(graph, *build_(graph, lower(graph, {table_, off.data()}, device), device));
+      const Sample::Outputs actual = sample.actual(
+          graph, *make_program(driver_, graph, lower(graph, {table_, off.data()}, device), device));
       for (size_t output = 0; output < expected.size(); ++output) {
         if (std::string problem = difference(actual[output], expected[output], tolerances.at(kernel.rounds));
             !problem.empty())
@@ -214,9 +215,10 @@ std::vector<Trials::Trial> Trials::trials_for(const Lowered& lowered) {
     const auto known = verdicts_.find(trial.name);
     known != verdicts_.end() ? void(trial.problem = known->second) : untried.push_back(&trial);
   }
-  parallel_for(std::min(default_thread_count(), 8), std::ssize(untried), [&](int64_t index, int) {
-    untried[index]->problem = try_out(untried[index]->row, untried[index]->format);
-  });
+  parallel_for(std::min(default_thread_count(), device_.builders), std::ssize(untried),
+               [&](int64_t index, int) {
+                 untried[index]->problem = try_out(untried[index]->row, untried[index]->format);
+               });
   for (const Trial* trial : untried) verdicts_[trial->name] = trial->problem;
   return trials;
 }

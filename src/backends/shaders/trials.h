@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "backends/shaders/lowering.h"
+#include "backends/shaders/driver.h"
 
 namespace quern::shaders {
 
@@ -13,12 +13,9 @@ using Verdicts = std::map<std::string, std::string>;
 
 class Trials {
  public:
-  // Makes a program of a graph as it is lowered for these abilities.
-  using Build = std::function<std::unique_ptr<kit::Program>(const ir::Graph&, Lowered, const Abilities&)>;
-
-  // The first two must outlive this.
-  Trials(const kit::KernelTable& table, const Abilities& device, Build build, Verdicts known)
-      : table_(table), device_(device), build_(std::move(build)), verdicts_(std::move(known)) {}
+  // The first three must outlive this.
+  Trials(const kit::KernelTable& table, const Abilities& device, Driver& driver, Verdicts known)
+      : table_(table), device_(device), driver_(driver), verdicts_(std::move(known)) {}
 
   // Lowers the graph to kernels that have passed. One that fails gives way to the next tier's, with a
   // warning; if there is none, that is an error. `advice` ends either message.
@@ -39,7 +36,7 @@ class Trials {
 
   const kit::KernelTable& table_;
   const Abilities& device_;
-  Build build_;
+  Driver& driver_;
   mutable std::mutex mutex_;
   Verdicts verdicts_;
 };

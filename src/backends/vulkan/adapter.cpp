@@ -59,11 +59,7 @@ Adapter::Adapter(std::shared_ptr<const Api> functions, VkPhysicalDevice device, 
   abilities.is_roomy = is_strong();
   // A tenth of a second on a slow device of each kind.
   abilities.submission_work = is_discrete() ? 1e11 : is_strong() ? 1e10 : 5e8;
-  for (size_t need = 0; need < shaders::need_count; ++need) {
-    if (tier_of(static_cast<Need>(need)) > highest)
-      abilities.lacks[need] =
-          fmt::format("the tier is capped at {}", shaders::tier_names[static_cast<size_t>(highest)]);
-  }
+  abilities.cap_at(highest);
   if (abilities.tier() == Tier::simple) return;
   const VkPhysicalDeviceLimits& limits = properties.limits;
   abilities.binding_bytes = std::min<int64_t>(limits.maxStorageBufferRange, abilities.block_bytes) /

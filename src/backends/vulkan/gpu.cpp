@@ -32,8 +32,8 @@ Gpu::Gpu(Adapter found) : adapter(std::move(found)), api(*adapter.api), device(a
 uint32_t Gpu::memory_type(uint32_t allowed, Home home) const {
   const VkMemoryPropertyFlags shared = adapter.is_discrete() ? local : local | mappable;
   const std::array wishes =
-      home == Home::host ? std::array{mappable | cached, mappable} : std::array{shared, local};
-  for (const bool any_heap : {home == Home::host, true}) {
+      home != Home::device ? std::array{mappable | cached, mappable} : std::array{shared, local};
+  for (const bool any_heap : {home != Home::device, true}) {
     for (const VkMemoryPropertyFlags wish : wishes) {
       for (uint32_t index = 0; index < memory_.memoryTypeCount; ++index) {
         const VkMemoryType& type = memory_.memoryTypes[index];
@@ -46,13 +46,16 @@ uint32_t Gpu::memory_type(uint32_t allowed, Home home) const {
   fail(Code::device, "the Vulkan driver offers no memory for buffers: use another device");
 }
 
-Buffer Gpu::allocate(int64_t bytes, Home home, std::string_view what) const {
+std::unique_ptr<Buffer> Gpu::allocate(int64_t bytes, Home home, std::string_view what) const {
   const VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
                                    .size = static_cast<VkDeviceSize>(bytes),
                                    .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                                             VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                             VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  Buffer buffer = {.handle = {device, api.vkCreateBuffer, api.vkDestroyBuffer, info, what}, .bytes = bytes};
+  auto made = std::make_unique<Buffer>();
+  Buffer& buffer = *made;
+  buffer.handle = {device, api.vkCreateBuffer, api.vkDestroyBuffer, info, what};
+  buffer.bytes = bytes;
   VkMemoryRequirements needs = {};
   api.vkGetBufferMemoryRequirements(device, *buffer.handle, &needs);
   const uint32_t index = memory_type(needs.memoryTypeBits, home);
@@ -65,13 +68,14 @@ Buffer Gpu::allocate(int64_t bytes, Home home, std::string_view what) const {
     used_ += bytes;
     buffer.counted = {nullptr, [this, bytes](void*) { used_ -= bytes; }};
   }
-  if ((type.propertyFlags & mappable) == mappable && (home == Home::host || !adapter.is_discrete())) {
+  if ((type.propertyFlags & mappable) == mappable && (home != Home::device || !adapter.is_discrete())) {
     void* address = nullptr;
     check(api.vkMapMemory(device, *buffer.memory, 0, VK_WHOLE_SIZE, 0, &address), what);
     buffer.mapped = static_cast<uint8_t*>(address);
-    buffer.is_cached = (type.propertyFlags & cached) != 0;
+    buffer.is_writable = true;
+    buffer.is_readable = (type.propertyFlags & cached) != 0;
   }
-  return buffer;
+  return made;
 }
 
 int64_t Gpu::free_bytes() const {

@@ -5,21 +5,19 @@
 #include <mutex>
 #include <span>
 
+#include "backends/shaders/driver.h"
 #include "backends/vulkan/adapter.h"
 
 namespace quern::vulkan {
 
-struct Buffer {
+using shaders::Home;
+
+struct Buffer final : shaders::Block {
   std::shared_ptr<void> counted;  // in the device's use
   Owned<VkDeviceMemory> memory;
   Owned<VkBuffer> handle;
-  int64_t bytes = 0;
   uint8_t* mapped = nullptr;  // null unless the host can write it
-  bool is_cached = false;     // and read it quickly
 };
-
-// `host` is for what passes to and from the device's memory. That is mapped too where it is the host's own.
-enum class Home : uint8_t { device, host };
 
 class Gpu {
  public:
@@ -28,8 +26,8 @@ class Gpu {
   Gpu& operator=(const Gpu&) = delete;
   ~Gpu() { api.vkDestroyDevice(device, nullptr); }
 
-  // `what` names it if that fails, and gives the way out.
-  Buffer allocate(int64_t bytes, Home home, std::string_view what) const;
+  // The device's memory is mapped too where it is the host's own.
+  std::unique_ptr<Buffer> allocate(int64_t bytes, Home home, std::string_view what) const;
   int64_t free_bytes() const;
   // Each is a submission of its own. The fence follows the last.
   void submit(std::span<const VkCommandBuffer> commands, VkFence fence) const;

@@ -1,8 +1,9 @@
 // Vulkan's physical devices as quern's.
 #include <algorithm>
 
+#include "backends/shaders/program.h"
 #include "backends/vulkan/cache_file.h"
-#include "backends/vulkan/program.h"
+#include "backends/vulkan/driver.h"
 
 namespace quern::vulkan {
 namespace {
@@ -16,8 +17,8 @@ class Device final : public kit::Device {
         file_(cache_folder, gpu_.adapter),
         saved_(file_.read({[&](std::string_view message) { warning_ = message; }})),
         pipelines_(gpu_, saved_.pipelines),
-        trials_(kernels_, abilities(), std::bind_front(make_program, std::cref(gpu_), std::ref(pipelines_)),
-                saved_.verdicts) {
+        driver_(gpu_, pipelines_),
+        trials_(kernels_, abilities(), driver_, saved_.verdicts) {
     add_kernels(kernels_, abilities());
   }
 
@@ -49,7 +50,7 @@ class Device final : public kit::Device {
     for (const std::string& warning : warnings) {
       if (!warning.empty()) reporter.warn(warning);
     }
-    return make_program(gpu_, pipelines_, graph, std::move(lowered), abilities());
+    return make_program(driver_, graph, std::move(lowered), abilities());
   }
 
  private:
@@ -81,23 +82,10 @@ class Device final : public kit::Device {
   mutable bool can_save_ = true;
   mutable Cached saved_;
   mutable Pipelines pipelines_;
+  mutable Driver driver_;
   kit::KernelTable kernels_;
   mutable shaders::Trials trials_;
 };
-
-std::string option(const kit::Options& options, std::string_view key) {
-  const auto found = options.find(key);
-  return found == options.end() ? "" : found->second;
-}
-
-Tier highest_tier(const kit::Options& options) {
-  const std::string name = option(options, "vulkan_tier");
-  const auto* found = std::ranges::find(shaders::tier_names, name);
-  if (name.empty()) return Tier::matrix;
-  if (found == shaders::tier_names.end())
-    fail(Code::invalid_argument, "QUERN_VULKAN_TIER is \"{}\": set it to simple, subgroup or matrix", name);
-  return static_cast<Tier>(found - shaders::tier_names.begin());
-}
 
 std::vector<kit::DeviceEntry> devices() {
   const auto api = std::make_shared<const Api>();
@@ -123,8 +111,10 @@ std::vector<kit::DeviceEntry> devices() {
   std::vector<kit::DeviceEntry> entries;
   for (const Adapter& adapter : adapters) {
     const auto open = [api, physical = adapter.physical](const kit::Options& options) {
-      return std::make_unique<Device>(Adapter(api, physical, highest_tier(options)),
-                                      path_from_utf8(option(options, "cache_folder")));
+      return std::make_unique<Device>(
+          Adapter(api, physical,
+                  shaders::highest_tier(kit::option(options, "vulkan_tier"), "QUERN_VULKAN_TIER")),
+          path_from_utf8(kit::option(options, "cache_folder")));
     };
     entries.push_back({fmt::format("vulkan:{}", entries.size()), adapter.properties.deviceName,
                        std::string(shaders::tier_names[static_cast<size_t>(adapter.abilities.tier())]),

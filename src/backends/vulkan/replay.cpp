@@ -13,7 +13,7 @@ constexpr std::string_view recording_a_run = "recording a run";
 
 }  // namespace
 
-void Replay::make_sets(Pipelines& pipelines, std::span<const Buffer* const> blocks) {
+void Replay::make_sets(Pipelines& pipelines, Blocks blocks) {
   const Api& api = gpu_.api;
   const auto count = static_cast<uint32_t>(sets_.size());
   if (count == 0) return;
@@ -29,8 +29,9 @@ void Replay::make_sets(Pipelines& pipelines, std::span<const Buffer* const> bloc
     std::array<VkDescriptorBufferInfo, shaders::binding_count> buffers = {};
     std::array<VkWriteDescriptorSet, shaders::binding_count> writes = {};
     for (uint32_t slot = 0; slot < writes.size(); ++slot) {
-      const shaders::Window& window = windows[slot];
-      buffers[slot] = {*blocks[window.block]->handle, static_cast<VkDeviceSize>(window.offset),
+      // A binding that the kernel does not use must still be valid.
+      const shaders::Window& window = windows[windows[slot].bytes > 0 ? slot : shaders::written_slot];
+      buffers[slot] = {*buffer_of(blocks[window.block]).handle, static_cast<VkDeviceSize>(window.offset),
                        static_cast<VkDeviceSize>(window.bytes)};
       writes[slot] = {VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET, nullptr, set,           slot, 0, 1,
                       VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,      nullptr, &buffers[slot]};
@@ -41,7 +42,7 @@ void Replay::make_sets(Pipelines& pipelines, std::span<const Buffer* const> bloc
 
 void Replay::dispatch(const shaders::Dispatch& launch, Pipelines& pipelines) {
   const Api& api = gpu_.api;
-  VkCommandBuffer commands = recording.commands();
+  VkCommandBuffer commands = recording_.commands();
   if (VkPipeline wanted = pipelines.find(launch.kernel); std::exchange(pipeline_, wanted) != wanted)
     api.vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, wanted);
   if (VkDescriptorSet wanted = sets_[launch.bindings]; std::exchange(set_, wanted) != wanted)
@@ -54,13 +55,12 @@ void Replay::dispatch(const shaders::Dispatch& launch, Pipelines& pipelines) {
 
 void Replay::mark_time() {
   if (*times_ == VK_NULL_HANDLE) return;
-  gpu_.api.vkCmdWriteTimestamp(recording.commands(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *times_,
+  gpu_.api.vkCmdWriteTimestamp(recording_.commands(), VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, *times_,
                                static_cast<uint32_t>(events_.size()));
-  recording.shader_barrier();
+  recording_.shader_barrier();
 }
 
-void Replay::record(const shaders::Commands& commands, Pipelines& pipelines,
-                    std::span<const Buffer* const> blocks, bool timed) {
+void Replay::record(const shaders::Commands& commands, Pipelines& pipelines, Blocks blocks, bool timed) {
   std::set<shaders::Kernel> kernels;
   uint32_t marks = 1;
   for (const auto& command : commands.list) {
@@ -79,19 +79,19 @@ void Replay::record(const shaders::Commands& commands, Pipelines& pipelines,
               VkQueryPoolCreateInfo{VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO, nullptr, 0,
                                     VK_QUERY_TYPE_TIMESTAMP, marks},
               recording_a_run};
-    gpu_.api.vkCmdResetQueryPool(recording.commands(), *times_, 0, marks);
+    gpu_.api.vkCmdResetQueryPool(recording_.commands(), *times_, 0, marks);
   }
   mark_time();
   for (const auto& command : commands.list) {
     if (const auto* launch = std::get_if<shaders::Dispatch>(&command)) {
       dispatch(*launch, pipelines);
     } else if (const auto* copy = std::get_if<shaders::Copy>(&command)) {
-      recording.copy(*blocks[copy->from.block], copy->from.offset, *blocks[copy->to.block], copy->to.offset,
-                     copy->to.bytes);
-    } else if (std::holds_alternative<shaders::Barrier>(command)) {
-      commands.spare_bytes > 0 ? recording.barrier() : recording.shader_barrier();
+      recording_.copy(buffer_of(blocks[copy->from.block]), copy->from.offset,
+                      buffer_of(blocks[copy->to.block]), copy->to.offset, copy->to.bytes);
+    } else if (const auto* barrier = std::get_if<shaders::Barrier>(&command)) {
+      barrier->with_copies ? recording_.barrier() : recording_.shader_barrier();
     } else if (std::holds_alternative<shaders::Submit>(command)) {
-      recording.cut();
+      recording_.cut();
       pipeline_ = VK_NULL_HANDLE;
       set_ = VK_NULL_HANDLE;
     } else if (const auto& end = std::get<shaders::StepEnd>(command); timed) {

@@ -6,30 +6,29 @@
 
 namespace quern::vulkan {
 
-class Replay {
- public:
-  explicit Replay(const Gpu& gpu) : recording(gpu), gpu_(gpu) {}
+using Blocks = std::span<const shaders::Block* const>;
 
-  // `blocks` ends with the spare. If `timed`, steps run one at a time.
-  void record(const shaders::Commands& commands, Pipelines& pipelines, std::span<const Buffer* const> blocks,
-              bool timed);
-  // Of the last run, if it was timed.
-  std::span<const quern_plugin_event> events();
+inline const Buffer& buffer_of(const shaders::Block* block) { return static_cast<const Buffer&>(*block); }
+
+class Replay final : public shaders::Replay {
+ public:
+  explicit Replay(const Gpu& gpu) : recording_(gpu), gpu_(gpu) {}
+
+  void record(const shaders::Commands& commands, Pipelines& pipelines, Blocks blocks, bool timed);
+  void start() override { recording_.start(); }
+  bool is_done(bool wait) override { return recording_.is_done(wait); }
+  std::span<const quern_plugin_event> events() override;
 
  private:
   using Bindings = std::array<shaders::Window, shaders::binding_count>;
 
-  void make_sets(Pipelines& pipelines, std::span<const Buffer* const> blocks);
+  void make_sets(Pipelines& pipelines, Blocks blocks);
   void dispatch(const shaders::Dispatch& launch, Pipelines& pipelines);
   void mark_time();
 
   Owned<VkDescriptorPool> pool_;
   Owned<VkQueryPool> times_;
-
- public:
-  Recording recording;  // it goes first, since it waits for the device
-
- private:
+  Recording recording_;  // it goes first, since it waits for the device
   const Gpu& gpu_;
   std::map<Bindings, VkDescriptorSet> sets_;
   VkPipeline pipeline_ = VK_NULL_HANDLE;  // these two are bound

@@ -57,7 +57,7 @@ std::vector<uint32_t> finished_spirv(std::span<const uint32_t> words, uint32_t t
         finished.insert(finished.end(), {line[0], line[1], semantics, line[3] | make_available_and_visible});
       }
       if (opcode == op_control_barrier) line[3] = semantics;
-      if (const auto* access = std::ranges::find(accesses, opcode, &Access::opcode);
+      if (const auto access = std::ranges::find(accesses, opcode, &Access::opcode);
           access != accesses.end() && shared.contains(line[access->pointer])) {
         line.resize(std::max(line.size(), access->flags + 1));
         line[access->flags] |= non_private;

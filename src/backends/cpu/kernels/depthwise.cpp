@@ -68,8 +68,9 @@ template <bool Whole, int Tile>
 QUERN_INLINE void add_tap(const Line& line, int64_t left, int64_t stride, const float* filter,
                           F32 (&sums)[Tile]) {
   const F32 tap = line.at<Whole>(filter);
-  Cursor inputs(as<const float*>(as<uintptr_t>(line.start) + 4 * left * line.channels), 0,
-                stride * line.channels);
+  Cursor inputs(
+      as<const float*>(as<uintptr_t>(line.start) + static_cast<uintptr_t>(4 * left * line.channels)), 0,
+      stride * line.channels);
   QUERN_UNROLL
   for (F32& sum : sums) {
     asm("" : "+r"(left));

@@ -8,18 +8,23 @@ namespace {
 
 constexpr int steps_per_block = block_columns / 4;
 
-// Without a wide dot, signed codes are multiplied as magnitudes and signs.
-constexpr bool by_signs(Arithmetic arithmetic) { return !QUERN_HAS_WIDE_DOT && arithmetic.code_bits == 8; }
+// Without a wide dot, signed codes are multiplied in two parts: magnitudes and signs, or low and high
+// nibbles.
+constexpr bool in_parts(Arithmetic arithmetic) { return !QUERN_HAS_WIDE_DOT && arithmetic.code_bits == 8; }
+constexpr bool by_nibbles(Arithmetic arithmetic) { return in_parts(arithmetic) && QUERN_SPLITS_BYTES; }
+constexpr bool by_signs(Arithmetic arithmetic) { return in_parts(arithmetic) && !QUERN_SPLITS_BYTES; }
 
 template <Arithmetic A>
 struct UnpackedBlock {
-  U32 all_codes[steps_per_block][by_signs(A) ? 2 : 1][panel_vectors];  // the second are the magnitudes
+  U32 all_codes[steps_per_block][in_parts(A) ? 2 : 1]
+               [panel_vectors];   // the second are magnitudes or high nibbles
   F32 factors[2][panel_vectors];  // two groups' scales, or a scale and a minimum
 
   QUERN_INLINE U32 codes(int step, int side) const { return all_codes[step][0][side]; }
   QUERN_INLINE U32 unsigned_codes(int step, int side) const {
     return all_codes[step][by_signs(A) ? 1 : 0][side];
   }
+  QUERN_INLINE U32 nibbles(int step, int high, int side) const { return all_codes[step][high][side]; }
   QUERN_INLINE F32 scale(int group, int side) const { return factors[group][side]; }
   QUERN_INLINE F32 minimum(int side) const { return factors[1][side]; }
 };
@@ -41,6 +46,30 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
     for (int token = 0; token < Tokens; ++token) {
       sums[token][0] = wide_dot(sums[token][0], left, four_codes(x[token], step));
       sums[token][1] = wide_dot(sums[token][1], right, four_codes(x[token], step));
+    }
+  }
+#elif QUERN_SPLITS_BYTES
+  constexpr int depth = std::clamp(128 >> (by_nibbles(A) ? 4 : A.code_bits), 1, Steps);
+  QUERN_UNROLL
+  for (int run = first; run < first + Steps; run += depth) {
+    QUERN_UNROLL
+    for (int token = 0; token < Tokens; ++token) {
+      I16 narrow[2][panel_vectors] = {};
+      QUERN_UNROLL
+      for (int step = run; step < run + depth; ++step) {
+        const I32 input = four_codes(x[token], step);
+        QUERN_UNROLL
+        for (int side = 0; side < panel_vectors; ++side) {
+          narrow[0][side] +=
+              pair_dot(by_nibbles(A) ? weights.nibbles(step, 0, side) : weights.codes(step, side), input);
+          if constexpr (by_nibbles(A)) narrow[1][side] += pair_dot(weights.nibbles(step, 1, side), input);
+        }
+      }
+      QUERN_UNROLL
+      for (int side = 0; side < panel_vectors; ++side) {
+        sums[token][side] += add_pairs(narrow[0][side]);
+        if constexpr (by_nibbles(A)) sums[token][side] += add_pairs(narrow[1][side], 16);
+      }
     }
   }
 #else
@@ -143,7 +172,10 @@ void unpack(const PanelWork& work, UnpackedBlock<arithmetic_of(F)>* __restrict b
     for (int side = 0; side < panel_vectors; ++side) {
       QUERN_UNROLL
       for (int step = 0; step < steps_per_block; ++step) {
-        target.all_codes[step][0][side] = block.codes(step, side);
+        target.all_codes[step][0][side] =
+            by_nibbles(arithmetic_of(F)) ? block.nibbles(step, 0, side) : block.codes(step, side);
+        if constexpr (by_nibbles(arithmetic_of(F)))
+          target.all_codes[step][1][side] = block.nibbles(step, 1, side);
         if constexpr (by_signs(arithmetic_of(F)))
           target.all_codes[step][1][side] = block.unsigned_codes(step, side);
       }

@@ -32,10 +32,12 @@ struct Arithmetic {
 
 constexpr Arithmetic arithmetic_of(const Format& format) {
   const bool signed_codes = format.code_bits() == 8 || format.has_levels;
-  // A wide dot takes any unsigned byte, so signed codes are moved up by 128. Without one they stay signed.
+  // A wide dot takes any unsigned byte, so signed codes are moved up by 128. So they are if bytes are split.
+  // Otherwise they stay signed.
   if (QUERN_HAS_WIDE_DOT)
     return {8, signed_codes ? 128 : format.zero, format.group_values, format.has_minimum()};
-  return {signed_codes ? 8 : format.code_bits(), format.zero, format.group_values, format.has_minimum()};
+  return {signed_codes ? 8 : format.code_bits(), signed_codes && QUERN_SPLITS_BYTES ? 128 : format.zero,
+          format.group_values, format.has_minimum()};
 }
 
 // 32 columns of a panel. `side` picks one of its two vectors of rows.
@@ -63,8 +65,13 @@ struct PackedBlock {
     return bytes;
   }
 
+  // The low or the high four bits of each.
+  QUERN_INLINE U32 nibbles(int step, int high, int side) const {
+    return codes(step, side) >> 4 * high & each_byte(0x0F);
+  }
+
   QUERN_INLINE U32 unsigned_codes(int step, int side) const {
-#if !QUERN_HAS_WIDE_DOT
+#if !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES
     if constexpr (arithmetic_of(F).code_bits == 8) return magnitudes(codes(step, side));
 #endif
     return codes(step, side);

@@ -4,7 +4,8 @@
 // as accumulators; the tokens in an integer product's tile; fma, max and min (which give their second operand
 // for a NaN); round_to_int; loads and stores that change width; and look_up_bytes, in a table of 16. It has
 // either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot and its helpers. With
-// QUERN_HAS_MASKS it has load_first and store_first, for part of a vector.
+// QUERN_HAS_MASKS it has load_first and store_first, for part of a vector. With QUERN_SPLITS_BYTES, pair_dot
+// takes no unsigned byte over 127.
 #pragma once
 
 #include <algorithm>
@@ -13,6 +14,10 @@
 
 #include "base/numbers.h"
 #include QUERN_SIMD_HEADER
+
+#ifndef QUERN_SPLITS_BYTES
+#define QUERN_SPLITS_BYTES 0
+#endif
 
 #define QUERN_INLINE [[gnu::always_inline]] inline
 #define QUERN_INLINE_LAMBDA __attribute__((always_inline))
@@ -101,7 +106,7 @@ inline constexpr int cache_line = 64;
 
 QUERN_INLINE void prefetch(const void* base, int64_t offset) {
   // The address may lie past any object, which pointer arithmetic does not allow.
-  const auto* address = as<const char*>(reinterpret_cast<uintptr_t>(base) + offset);
+  const auto* address = as<const char*>(reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset));
 #ifdef __x86_64__
   // GCC gathers the builtin form into bursts, most of which the processor then drops.
   asm volatile("prefetcht0 %a0" : : "p"(address));

@@ -7,6 +7,12 @@ float4 combine(bool largest, float4 a, float4 b) { return largest ? max(a, b) : 
 #if SUBGROUP
 groupshared float4 of_subgroups[128];
 
+#if WGSL
+uint subgroup_index() { __intrinsic_asm "subgroup_place.x"; }
+uint subgroup_count() { __intrinsic_asm "subgroup_place.y"; }
+bool is_first_lane() { __intrinsic_asm "(subgroup_place.z == 0u)"; }
+#else
+bool is_first_lane() { return WaveIsFirstLane(); }
 uint subgroup_index() {
   return spirv_asm {
     OpCapability GroupNonUniform;
@@ -21,6 +27,7 @@ uint subgroup_count() {
     $$uint = OpLoad builtin(NumSubgroups: uint)
   };
 }
+#endif
 
 float4 across(bool largest, float4 own, uint thread) {
   float4 all;
@@ -28,7 +35,7 @@ float4 across(bool largest, float4 own, uint thread) {
     all = WaveActiveMax(own);
   else
     all = WaveActiveSum(own);
-  if (WaveIsFirstLane())
+  if (is_first_lane())
     of_subgroups[subgroup_index()] = all;
   meet();
   all = of_subgroups[0];

@@ -58,7 +58,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   float highest = unseen, total = 0;
   Range stretch = { 0, 0 };
   Sight all;
-  while (tile.next_stretch(stretch, all)) {
+  while (tile.next_stretch(stretch, all, thread)) {
     Sight sight = { 0, -1, 0 };
     if (stretch.has(row))
       sight = sights[row];

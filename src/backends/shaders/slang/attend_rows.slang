@@ -29,14 +29,11 @@ float4 products_with_key(uint first_quad) {
   float4 products = 0;
   for (uint first = 0; first < width; first += 8) {
     uint4 key[8];
-    [unroll]
-    for (uint i = 0; i < 8; ++i) key[i] = job.keys.quad(first_quad + min(first + i, width - 1) * page_tokens);
-    [unroll]
-    for (uint i = 0; i < 8; ++i) {
+    UNROLLED(i, 8, 8) key[i] = job.keys.quad(first_quad + min(first + i, width - 1) * page_tokens);
+    UNROLLED(i, 8, 8) {
       if (width % 8 != 0 && first + i >= width)
         continue;
-      [unroll]
-      for (uint row = 0; row < tile_rows; ++row) {
+      UNROLLED(row, tile_rows, 4) {
         let place = 2 * (row * width + first + i);
         products[row] += dot(widen(key[i].xy), queries[place]) + dot(widen(key[i].zw), queries[place + 1]);
       }
@@ -50,17 +47,14 @@ void add_values(uint kv_head, uint count, uint thread, inout float4 sums[4][2]) 
   let loads = min(width, 8);
   for (uint first = thread / width; first < count && thread < sharers * width; first += loads * sharers) {
     uint4 value[8];
-    [unroll]
-    for (uint i = 0; i < loads; ++i)
+    UNROLLED(i, loads, 8)
       value[i] = job.values.quad(
           job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width));
-    [unroll]
-    for (uint i = 0; i < loads; ++i) {
+    UNROLLED(i, loads, 8) {
       if (first + i * sharers >= count)
         continue;
       let weight = weights[first + i * sharers];
-      [unroll]
-      for (uint row = 0; row < tile_rows; ++row) {
+      UNROLLED(row, tile_rows, 4) {
         sums[row][0] += weight[row] * widen(value[i].xy);
         sums[row][1] += weight[row] * widen(value[i].zw);
       }
@@ -82,21 +76,19 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   float4 sums[4][2] = {};
   Range stretch = { 0, 0 };
   Sight all;
-  while (tile.next_stretch(stretch, all)) {
+  while (tile.next_stretch(stretch, all, thread)) {
     for (int first = all.first + int(128 * tile.split); first <= all.last; first += int(128 * job.splits)) {
       let position = first + int(thread);
       let slot = all.slot(min(position, all.last));
       let products = products_with_key(job.cells.of_key(tile.kv_head, slot, 0));
       float4 scores = unseen;
-      [unroll]
-      for (uint row = 0; row < tile_rows; ++row) {
+      UNROLLED(row, tile_rows, 4) {
         if (stretch.has(row) && sights[row].sees(position))
           scores[row] = job.scale * (products[row] + (relative ? relative_score(tile, row, position) : 0));
       }
       let higher = max(highest, across(true, scores, thread));
       float4 weight = 0;
-      [unroll]
-      for (uint row = 0; row < tile_rows; ++row) {
+      UNROLLED(row, tile_rows, 4) {
         let shrink = weight_of(highest[row], higher[row]);
         weight[row] = weight_of(scores[row], higher[row]);
         totals[row] = totals[row] * shrink + weight[row];
@@ -112,8 +104,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   }
 
   totals = across(false, totals, thread);
-  [unroll]
-  for (uint row = 0; row < tile_rows; ++row) {
+  UNROLLED(row, tile_rows, 4) {
     if (row > 0)
       meet();
     queries[2 * thread] = sums[row][0];

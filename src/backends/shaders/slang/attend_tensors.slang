@@ -39,7 +39,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   var highest = Scores(unseen);
   Range stretch = { 0, 0 };
   Sight all;
-  while (tile.next_stretch(stretch, all)) {
+  while (tile.next_stretch(stretch, all, thread)) {
     for (int first = all.first & -keys; first <= all.last; first += keys) {
       meet();
       stage_block(tile, all, first, thread);

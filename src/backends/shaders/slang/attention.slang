@@ -21,8 +21,7 @@ struct Attention {
   Operand<2> queries, positions, table_starts, page_table, position_queries, position_keys;
   Result y;
 }
-[[vk::push_constant]]
-Attention job;
+JOB(Attention);
 
 // What a query sees: positions first to last of the sequence whose pages start at this place in the table.
 struct Sight {
@@ -39,6 +38,12 @@ struct Sight {
 
 static const uint most_queries = 64;
 groupshared Sight sights[most_queries];
+
+Sight agreed_sight(uint row, uint thread) {
+  let sight = sights[row];
+  let words = agreed(uint3(sight.first, sight.last, sight.table_start), thread);
+  return { int(words.x), int(words.y), words.z };
+}
 
 struct Tile {
   uint kv_head, split;
@@ -91,11 +96,11 @@ struct Tile {
 
   // Moves on to the next rows whose sights leave no gap, and gives what they see in all. Other cells may hold
   // anything, and must not be read.
-  bool next_stretch(inout Range stretch, out Sight all) {
+  bool next_stretch(inout Range stretch, out Sight all, uint thread) {
     stretch = { stretch.end(), 1 };
-    all = sights[min(stretch.first, rows - 1)];
+    all = agreed_sight(min(stretch.first, rows - 1), thread);
     for (; stretch.end() < rows; ++stretch.count) {
-      let next = sights[stretch.end()];
+      let next = agreed_sight(stretch.end(), thread);
       if (next.table_start != all.table_start || uint(next.last - all.last) > 1)
         break;
       all.last = next.last;

@@ -18,8 +18,7 @@ struct Job {
   Operand<2> x;
   Epilogue epilogue;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   uint item;
@@ -42,8 +41,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
       for (uint tap = 0; tap < taps_at_once; ++tap) {
         let weight = job.filter.four((tap_down * job.across.size + first_tap + tap) * channels + channel,
                                      left, aligned);
-        [unroll]
-        for (uint i = 0; i < run; ++i) {
+        UNROLLED(i, run, 4) {
           let x = job.across.source(first + i, first_tap + tap);
           sums[i] +=
               weight * job.x.four((start + x) * channels + channel,
@@ -56,7 +54,6 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   for (uint place = first; place < min(first + run, job.across.places); ++place) {
     let row = line * job.across.places + place;
     job.epilogue.store(row, channel, job.epilogue.apply(job.epilogue.fetch(row, channel), sums[0], 1));
-    [unroll]
-    for (uint i = 1; i < run; ++i) sums[i - 1] = sums[i];
+    UNROLLED(i, run - 1, 3) sums[i] = sums[i + 1];
   }
 }

@@ -18,8 +18,7 @@ struct Job {
   Result y;
   Axis axis[6];  // innermost first
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 // In the order of ir::Binary::Function.
 float binary(float a, float b) {

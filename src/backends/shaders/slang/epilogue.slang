@@ -42,6 +42,8 @@ struct Epilogue {
     return found;
   }
 
+  float4 held(uint row, uint column) { return read(y, row * width, column); }
+
   float4 apply(Addends addends, float4 sums, float4 multiplier) {
     let first = known_ending == 0 ? activation : known_ending >> 8 & 0xFF;
     let last = known_ending == 0 ? last_activation : known_ending >> 16;
@@ -50,5 +52,10 @@ struct Epilogue {
 
   void store(uint row, uint column, float4 values) {
     y.set_four(row * width + column, values, count_from(column), is_aligned());
+  }
+
+  void store_words(uint first, uint2 words) {
+    y.set_word(first, words.x);
+    y.set_word(first + 1, words.y);
   }
 }

@@ -8,8 +8,7 @@ struct Job {
   Operand<0> weight;
   Result y;  // starts with the range's first row
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 // Threads load along rows and store along columns.
 groupshared uint4 turned[8][64 + 1];

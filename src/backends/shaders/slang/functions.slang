@@ -58,7 +58,7 @@ float exact_sin(float x) {
   const uint bits[] = { 0, 0x28BE60DB, 0x9391054A, 0x7F09D5F4, 0x7D4D3770, 0x36D8A566, 0x4F10E410 };
   let exponent = asuint(x) >> 23 & 0xFF;
   if (exponent == 0xFF)
-    return asfloat(0x7FC00000u);
+    return not_a_number;
   let word = (exponent - 118) / 32;
   let shift = (exponent - 118) % 32;
   let rate =
@@ -69,7 +69,6 @@ float exact_sin(float x) {
 
 // In the order of ir::Unary::Function.
 float unary(uint function, float x) {
-  let not_a_number = asfloat(0x7FC00000u);
   switch (function) {
     case 0: return x * sigmoid(x);
     case 1: return x * sigmoid(1.5957691216 * (x + 0.044715 * x * x * x));

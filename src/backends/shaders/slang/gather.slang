@@ -15,8 +15,7 @@ struct Job {
   Operand<2> indices;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   uint item;
@@ -31,8 +30,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
 #if PACKED
   let unit = WeightRow(job.table, pieces, row).load(item % pieces);
   let scale = unit.scales();
-  [unroll]
-  for (uint q = 0; q < 8; ++q) {
+  UNROLLED(q, 8, 8) {
     let column = item % pieces * 32 + 4 * q;
     job.y.set_four(start + column, unit.values(q, scale), int(job.columns - column), aligned);
   }

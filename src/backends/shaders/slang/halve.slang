@@ -8,8 +8,7 @@ struct Job {
   Operand<2> x;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 float4 load(uint row, uint column) {
   return job.x.four(row * job.columns + column, int(job.columns - column), job.columns % 4 == 0);

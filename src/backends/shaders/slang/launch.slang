@@ -8,18 +8,13 @@ const uint threads = 128;
   [shader("compute")] \
   [numthreads(128, 1, 1)]
 
-#define VIEWS(slot, Buffer)  \
-  [[vk::binding(slot)]]      \
-  Buffer<uint> words_##slot; \
-  [[vk::binding(slot)]]      \
-  Buffer<uint4> quads_##slot
-VIEWS(0, StructuredBuffer);
-VIEWS(1, StructuredBuffer);
-VIEWS(2, StructuredBuffer);
-VIEWS(3, RWStructuredBuffer);
-
 static const uint absent = 0x80000000;
-static const float infinity = asfloat(0x7F800000u);
+
+#if WGSL
+#include "wgsl.slang"
+#else
+#include "spirv.slang"
+#endif
 
 // An array of 32-bit words. `origin` is where its first lies from the start of the binding. When only a later
 // part is bound that is negative, and sums with it wrap around. Arrays start at multiples of four words.
@@ -29,29 +24,10 @@ struct Operand<let slot : int> {
   bool given() { return origin != absent; }
 
   [ForceInline]
-  uint word(uint i) {
-    if (slot == 0)
-      return words_0[origin + i];
-    if (slot == 1)
-      return words_1[origin + i];
-    if (slot == 2)
-      return words_2[origin + i];
-    return words_3[origin + i];
-  }
-
+  uint word(uint i) { return load_word<slot>(origin + i); }
   // Words 4i to 4i + 3.
   [ForceInline]
-  uint4 quad(uint i) {
-    let place = uint(int(origin) >> 2) + i;
-    if (slot == 0)
-      return quads_0[place];
-    if (slot == 1)
-      return quads_1[place];
-    if (slot == 2)
-      return quads_2[place];
-    return quads_3[place];
-  }
-
+  uint4 quad(uint i) { return load_quad<slot>(uint(int(origin) >> 2) + i); }
   float number(uint i) { return asfloat(word(i)); }
 
   // The first `count` numbers from i, and then zeros. If `aligned`, both are multiples of four.
@@ -75,8 +51,8 @@ struct Operand<let slot : int> {
 typealias Result = Operand<3>;
 
 extension Operand<3> {
-  void set_word(uint i, uint value) { words_3[origin + i] = value; }
-  void set_quad(uint i, uint4 value) { quads_3[uint(int(origin) >> 2) + i] = value; }
+  void set_word(uint i, uint value) { store_word(origin + i, value); }
+  void set_quad(uint i, uint4 value) { store_quad(uint(int(origin) >> 2) + i, value); }
   void set(uint i, float value) { set_word(i, asuint(value)); }
 
   void set_four(uint i, float4 value, int count, bool aligned) {
@@ -90,12 +66,6 @@ extension Operand<3> {
           set(i + lane, value[lane]);
       }
     }
-  }
-
-  uint count_one(uint i) {
-    uint before;
-    InterlockedAdd(words_3[origin + i], 1, before);
-    return before;
   }
 }
 

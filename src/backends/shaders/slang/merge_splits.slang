@@ -8,8 +8,7 @@ struct Job {
   Operand<2> parts;  // each is a quad with its highest score and its total, and then its sums
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 struct Part {
   float highest, total;
@@ -36,14 +35,12 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   Part own = { -1e30, 0, float4(0) };
   for (uint first = thread / runs; first < job.splits; first += 8 * sharers) {
     Part found[8];
-    [unroll]
-    for (uint i = 0; i < 8; ++i) {
+    UNROLLED(i, 8, 8) {
       let start = (row * job.splits + min(first + i * sharers, job.splits - 1)) * (runs + 1);
       let head = asfloat(job.parts.quad(start).xy);
       found[i] = { head.x, head.y, asfloat(job.parts.quad(start + 1 + thread % runs)) };
     }
-    [unroll]
-    for (uint i = 0; i < 8; ++i) {
+    UNROLLED(i, 8, 8) {
       if (first + i * sharers < job.splits)
         own.add(found[i]);
     }

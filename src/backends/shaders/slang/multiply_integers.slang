@@ -28,13 +28,12 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
       next = row.load(unit);
       next_input = load_input(token, unit);
     }
-    [unroll]
-    for (uint run = 0; run < reach; run += 4) {
+    UNROLLED(four, reach / 4, 2) {
+      let run = 4 * four;
       Integers w[4];
       [ForceUnroll]
       for (uint i = 0; i < 4; ++i) w[i] = weights[place_of_row(own_row(thread, run + i))];
-      [unroll]
-      for (uint j = 0; j < reach; ++j) {
+      UNROLLED(j, reach, 8) {
         let x = inputs[own_token(thread, j)];
         [ForceUnroll]
         for (uint i = 0; i < 4; ++i) sums[j][run + i] = add_product(sums[j][run + i], w[i], x);

@@ -12,8 +12,7 @@ const uint fragments_across = 4;
 const uint depth = 1;  // units in a slice: it divides a row's
 [[vk::constant_id(14)]]
 const uint endings_at_once = 4;
-[[vk::push_constant]]
-Product job;
+JOB(Product);
 
 static const uint lanes = threads / 4;
 static const uint tile_tokens = 2 * fragments_down * fragment_m;

@@ -12,7 +12,7 @@ const bool aligned = true;
 #if DOT
 [[vk::constant_id(14)]]
 const uint room = 128;
-groupshared float2 parts[threads];
+groupshared float2 parts[LENGTH(threads, 256)];
 #else
 static const uint room = 64;
 groupshared float2 parts[128];
@@ -31,22 +31,19 @@ struct Job {
   Range experts;
   uint expert_words;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 // Returns this thread's share of the sum of squares.
 float stage_input(uint input_row, uint first_unit, uint thread) {
   float4 x[8];
   float squares = 0;
-  [unroll]
-  for (uint i = 0; i < input_loads; ++i) {
+  UNROLLED(i, input_loads(), 8) {
     let column = 32 * first_unit + 4 * (i * threads + thread);
     x[i] = job.product.x.four(input_row * job.product.columns + column, int(job.product.columns - column),
                               aligned);
   }
   if (job.gain.given()) {
-    [unroll]
-    for (uint i = 0; i < input_loads; ++i) {
+    UNROLLED(i, input_loads(), 8) {
       let column = 32 * first_unit + 4 * (i * threads + thread);
       squares += dot(x[i], x[i]);
       x[i] *= job.gain.four(column, int(job.product.columns - column), aligned);
@@ -62,8 +59,7 @@ void load_span(WeightRow row, uint first, inout Unit units[4]) {
   let last = job.product.units() - 1;
   if (first > last)
     return;
-  [unroll]
-  for (uint i = 0; i < span; ++i) units[i] = row.load(min(first + i, last), first / 8);
+  UNROLLED(i, span, 2) units[i] = row.load(min(first + i, last), first / 8);
 }
 
 float4 total_of(uint lane) {
@@ -107,7 +103,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   var matrix = lane < results ? job.product.weight : job.multiplier;
   var input_row = corner.x;
   if (job.picks.given()) {
-    let expert = job.picks.word(corner.x);
+    let expert = agreed(uint3(job.picks.word(corner.x)), thread).x;
     if (!job.experts.has(expert))
       return;
     matrix.origin += expert * job.expert_words;
@@ -130,15 +126,13 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     for (uint first = 0; first < units; first += step) {
       if (first % room == 0 && (is_first || units > room))
         squares += stage_input(input_row, first, thread);
-      [unroll]
-      for (uint i = 0; i < span; ++i) now[i] = next[i];
+      UNROLLED(i, span, 2) now[i] = next[i];
       let is_last = first + step >= units;
       if (is_last)
         row = job.product.weight_row(matrix, corner.y + stride + own_row);
       if (!is_last || job.product.rows.has(corner.y + stride))
         load_span(row, is_last ? own : first + step + own, next);
-      [unroll]
-      for (uint i = 0; i < span; ++i) {
+      UNROLLED(i, span, 2) {
         if (first + own + i < units)
           sum = add_unit(sum, now[i], first % room + own + i);
       }

@@ -9,8 +9,7 @@ static const int depth = SIZE_K;
 const bool whole = true;  // no tile passes an edge
 [[vk::constant_id(12)]]
 const uint unrolled = 4;
-[[vk::push_constant]]
-Product job;
+JOB(Product);
 [[vk::binding(0)]]
 StructuredBuffer<half> halves_0;
 [[vk::binding(2)]]

@@ -23,8 +23,7 @@ uint loaded_token(uint thread, uint i) { return (thread + 128 * i) / depth; }
 
 void load_inputs(uint first_token, uint first_column, uint thread, inout Four x[4]) {
   let column = first_column + 4 * (thread % depth);
-  [unroll]
-  for (uint i = 0; i < input_loads(); ++i) {
+  UNROLLED(i, input_loads(), 4) {
     let token = job.bounded_token(first_token + loaded_token(thread, i));
 #if F16
     let word = token * half_row_words(job.columns) + column / 2;
@@ -39,15 +38,12 @@ void multiply_staged(uint thread, inout float sums[8][8]) {
   [loop]
   for (uint q = 0; q < depth; ++q) {
     Four w[8];
-    [unroll]
-    for (uint i = 0; i < reach; ++i) w[i] = weights[q][place_of_row(own_row(thread, i))];
-    [unroll]
-    for (uint j = 0; j < reach; ++j) {
+    UNROLLED(i, reach, 8) w[i] = weights[q][place_of_row(own_row(thread, i))];
+    UNROLLED(j, reach, 8) {
       let x = inputs[q][own_token(thread, j)];
       [ForceUnroll]
       for (uint k = 0; k < 4; ++k) {
-        [unroll]
-        for (uint i = 0; i < reach; ++i) sums[j][i] = fma(float(w[i][k]), float(x[k]), sums[j][i]);
+        UNROLLED(i, reach, 8) sums[j][i] = fma(float(w[i][k]), float(x[k]), sums[j][i]);
       }
     }
   }
@@ -72,12 +68,10 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     [ForceUnroll]
     for (uint first = 0; first < 8; first += depth) {
       if (thread < tile_rows()) {
-        [unroll]
-        for (uint q = 0; q < depth; ++q)
+        UNROLLED(q, depth, depth)
           weights[q][place_of_row(thread)] = four_of(now.values(first + q, scale));
       }
-      [unroll]
-      for (uint i = 0; i < input_loads(); ++i) inputs[thread % depth][loaded_token(thread, i)] = x[i];
+      UNROLLED(i, input_loads(), 4) inputs[thread % depth][loaded_token(thread, i)] = x[i];
       meet();
       let column = 32 * unit + 4 * (first + depth);
       if (column < 32 * units)

@@ -11,8 +11,7 @@ struct Job {
   Operand<2> x;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 float4 load<let slot : int>(Operand<slot> from, uint start, uint column) {
   return from.four(start + column, int(job.columns - column), job.columns % 4 == 0);

@@ -57,7 +57,7 @@ struct Product {
     let own_row = rows.has(row) ? row : rows.first;
     ending.addends = epilogue.fetch(own_token, own_row);
     if (ends(with_multiplier, multiplies_y != 0))
-      ending.multiplier = epilogue.read(epilogue.y, own_token * epilogue.width, own_row);
+      ending.multiplier = epilogue.held(own_token, own_row);
     if (is_turned(own_row))
       ending.turns = asfloat(turns.quad((own_token * turned_columns + own_row % cells.head_size) / 4));
     if (ends(with_slots, slots.given()))
@@ -80,8 +80,7 @@ struct Product {
     let quad = of_keys != 0 ? cells.of_key(head, ending.slot, column / 8)
                             : cells.of_value(head, ending.slot, column / 8);
     let pairs = narrow(within_f16(values));
-    epilogue.y.set_word(4 * quad + column % 8 / 2, pairs.x);
-    epilogue.y.set_word(4 * quad + column % 8 / 2 + 1, pairs.y);
+    epilogue.store_words(4 * quad + column % 8 / 2, pairs);
   }
 
   void finish(uint token, uint row, float4 sums) { finish(fetch_ending(token, row), sums); }

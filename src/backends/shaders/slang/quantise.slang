@@ -7,19 +7,16 @@ struct Job {
   Operand<2> x;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   uint unit;
   if (!find_item(job.grid, job.units, id, thread, unit))
     return;
   float4 values[8];
-  [unroll]
-  for (uint q = 0; q < 8; ++q) values[q] = asfloat(job.x.quad(8 * unit + q));
+  UNROLLED(q, 8, 8) values[q] = asfloat(job.x.quad(8 * unit + q));
   uint largest = 0;
-  [unroll]
-  for (uint q = 0; q < 8; ++q) largest = max(largest, largest_bits(values[q]));
+  UNROLLED(q, 8, 8) largest = max(largest, largest_bits(values[q]));
   Integers found = { uint4(0), uint4(0), float4(asfloat(largest) / 127, 0, 0, 0) };
   [ForceUnroll]
   for (uint q = 0; q < 4; ++q) {

@@ -12,8 +12,7 @@ struct Job {
   Operand<2> x;
   Result y;  // unless the places start at 0, it holds what came before them
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 groupshared float partial[128];
 

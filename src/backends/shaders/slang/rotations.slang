@@ -9,8 +9,7 @@ struct Job {
   Operand<2> positions;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   uint item;

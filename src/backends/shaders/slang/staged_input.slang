@@ -3,14 +3,14 @@
 #pragma once
 #include "weights.slang"
 
-static const uint input_loads = room * 8 / threads;
+uint input_loads() { return room * 8 / threads; }
 
 #if DOT
 #include "integer_product.slang"
 
-groupshared uint largest_of_fours[room * 8];
-groupshared uint codes[room * 8];
-groupshared float2 scales[room];
+groupshared uint largest_of_fours[LENGTH(room * 8, 1024)];
+groupshared uint codes[LENGTH(room * 8, 1024)];
+groupshared float2 scales[LENGTH(room, 128)];
 
 uint4 four_codes(uint i) { return uint4(codes[i], codes[i + 1], codes[i + 2], codes[i + 3]); }
 Integers staged(uint unit) {
@@ -18,15 +18,12 @@ Integers staged(uint unit) {
 }
 
 void stage(float4 x[8], uint thread) {
-  [unroll]
-  for (uint i = 0; i < input_loads; ++i) largest_of_fours[i * threads + thread] = largest_bits(x[i]);
+  UNROLLED(i, input_loads(), 8) largest_of_fours[i * threads + thread] = largest_bits(x[i]);
   meet();
-  [unroll]
-  for (uint i = 0; i < input_loads; ++i) {
+  UNROLLED(i, input_loads(), 8) {
     let unit = (i * threads + thread) / 8;
     uint largest = 0;
-    [unroll]
-    for (uint q = 0; q < 8; ++q) largest = max(largest, largest_of_fours[8 * unit + q]);
+    UNROLLED(q, 8, 8) largest = max(largest, largest_of_fours[8 * unit + q]);
     let scale = asfloat(largest) / 127;
     codes[i * threads + thread] = bytes_of(x[i], scale);
     if (thread % 8 == 0)
@@ -48,15 +45,13 @@ float add_unit(float sum, Unit unit, uint place) {
 groupshared float4 staged[room * 9];
 
 void stage(float4 x[8], uint thread) {
-  [unroll]
-  for (uint i = 0; i < input_loads; ++i) staged[(i * threads + thread) * 9 / 8] = x[i];
+  UNROLLED(i, input_loads(), 8) staged[(i * threads + thread) * 9 / 8] = x[i];
   meet();
   if (!has_minimum)
     return;
   if (thread < room) {
     float4 sums = 0;
-    [unroll]
-    for (uint q = 0; q < 8; ++q) sums += staged[9 * thread + q];
+    UNROLLED(q, 8, 8) sums += staged[9 * thread + q];
     staged[9 * thread + 8] = sums.x + sums.y + sums.z + sums.w;
   }
   meet();
@@ -64,8 +59,7 @@ void stage(float4 x[8], uint thread) {
 
 float add_unit(float sum, Unit unit, uint place) {
   float2 halves = 0;
-  [unroll]
-  for (uint q = 0; q < 8; ++q) {
+  UNROLLED(q, 8, 8) {
     let levels = unit.levels(q);
     let x = staged[9 * place + q];
     [ForceUnroll]

@@ -5,8 +5,7 @@
 
 [[vk::constant_id(11)]]
 const uint reach = 8;  // or 4
-[[vk::push_constant]]
-Product job;
+JOB(Product);
 
 uint tile_rows() { return 16 * reach; }
 uint tile_tokens() { return 8 * reach; }
@@ -21,10 +20,9 @@ uint own_token(uint thread, uint j) { return thread / 16 + 8 * j; }
 void finish_tile(uint2 corner, uint thread, float sums[8][8], bool of_halves) {
   // The copy lets the loop stay rolled, while the sums stay in registers.
   float4 runs[16];
-  [unroll]
-  for (uint run = 0; run < reach * reach / 4; ++run) {
+  UNROLLED(run, reach * reach / 4, 16) {
     [ForceUnroll]
-    for (uint i = 0; i < 4; ++i) runs[run][i] = sums[run % reach][run / reach * 4 + i];
+    for (uint i = 0; i < 4; ++i) runs[run][i] = sums[run % reach][run / reach % 2 * 4 + i];
   }
   [loop]
   for (uint run = 0; run < reach * reach / 4; ++run) {

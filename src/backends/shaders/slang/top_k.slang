@@ -1,6 +1,7 @@
 // A row's largest values, by their keys: a key orders by value and then by place, so no two are equal.
 // A long row is dealt into piles. The count-th largest of the piles' best keys is a bound that all the wanted
 // keys reach, and few others. Those are collected, and ranked by counting.
+#define COUNTS 1
 #include "launch.slang"
 
 [[vk::constant_id(1)]]
@@ -19,8 +20,7 @@ struct Job {
   Operand<2> x;
   Result y;  // the room again, until the last pass
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 uint2 key_of(uint row, uint place) {
   let bits = job.x.word(row * job.columns + place);
@@ -59,14 +59,12 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let start = row * job.room_words;
   if (pass == collect) {
     let place = group % job.groups_in_row * 128 + thread;
-    if (place >= job.columns)
-      return;
-    let key = key_of(row, place);
-    if (!is_above(load_key(job.y, start), key))
-      store_key(start + 4 + 2 * (job.piles + job.y.count_one(start + 2)), key);
+    let key = key_of(row, min(place, job.columns - 1));
+    if (place < job.columns && !is_above(load_key(job.y, start), key))
+      store_key(start + 4 + 2 * (job.piles + count_one(job.y.origin + start + 2)), key);
     return;
   }
-  let length = pass != rank ? job.piles : job.room.given() ? job.room.word(start + 2) : job.columns;
+  let length = pass != rank ? job.piles : job.room.given() ? agreed(uint3(job.room.word(start + 2)), thread).x : job.columns;
   for (uint first = group % job.groups_in_row * 8; first < length; first += job.groups_in_row * 8) {
     let own = min(first + thread % 8, length - 1);
     uint2 key = 0, found = 0;

@@ -59,8 +59,8 @@ struct Unit {
     if (!has_signed_codes())
       return found;
     uint levels = 0;
-    [unroll]
-    for (uint shift = 0; shift < 32; shift += 8) {
+    UNROLLED(byte, 4, 4) {
+      let shift = 8 * byte;
       let code = found >> shift & 15;
       let table = code < 8 ? (code < 4 ? levels_0 : levels_1) : (code < 12 ? levels_2 : levels_3);
       levels |= (table >> 8 * (code % 4) & 0xFF) << shift;
@@ -143,11 +143,9 @@ struct WeightRow {
     Unit found = {};
     found.place = unit % 8;
     found.nothing = matrix.origin % 4;
-    [unroll]
-    for (uint i = 0; i < low_bits / 4; ++i)
+    UNROLLED(i, low_bits / 4, 8)
       found.low[i] = matrix.quad(codes + (unit * (low_bits / 4) + i) * 8 + lane);
-    [unroll]
-    for (uint i = 0; i < high_bits; ++i)
+    UNROLLED(i, high_bits, 2)
       found.high[i] = matrix.word(4 * high + (unit * high_bits + i) * 8 + lane);
     if (group_scales != 0)
       found.of_groups = matrix.quad(of_groups + block * 8 + lane);

@@ -15,8 +15,7 @@ struct Job {
   Operand<2> x;
   Result y;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 // The place whose tap lies on this pixel. If there is none, it is not below `places`.
 uint place_of(WindowAxis axis, uint pixel, uint tap) {

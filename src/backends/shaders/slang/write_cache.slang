@@ -14,8 +14,7 @@ struct Job {
   Operand<2> x;
   Result cache;
 }
-[[vk::push_constant]]
-Job job;
+JOB(Job);
 
 KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   uint item;

@@ -1,28 +1,29 @@
 // A program's weights, which are packed on their way to the device.
-#include "backends/vulkan/program.h"
+#include "backends/shaders/program.h"
 
 #include <cstring>
 #include <numeric>
 
 #include "backends/shaders/memory_map.h"
+#include "backends/shaders/transfer.h"
 #include "quant/codec.h"
 
-namespace quern::vulkan {
+namespace quern::shaders {
 namespace {
 
 class Program final : public kit::Program {
  public:
-  explicit Program(Compiled compiled) : compiled_(std::move(compiled)) {
+  explicit Program(Compiled compiled) : compiled_(std::move(compiled)), uploader_(compiled_.driver) {
     compiled_.weights = lay_out_weights(compiled_.lowered, compiled_.device);
-    for (const shaders::Step& step : compiled_.lowered.steps) steps_.push_back(step.info);
+    for (const Step& step : compiled_.lowered.steps) steps_.push_back(step.info);
   }
 
   std::span<const kit::StepInfo> steps() const override { return steps_; }
 
   quern_plugin_weight_info describe_weight(size_t weight) const override {
-    const shaders::Stored& stored = compiled_.lowered.stored[weight];
+    const Stored& stored = compiled_.lowered.stored[weight];
     if (stored.matrix.format == nullptr) return {"floats", 1, stored.bytes};
-    return {"panels", compiled_.graph[stored.node].type.rank() > 2 ? stored.matrix.rows : shaders::panel_rows,
+    return {"panels", compiled_.graph[stored.node].type.rank() > 2 ? stored.matrix.rows : panel_rows,
             stored.bytes};
   }
 
@@ -35,9 +36,9 @@ class Program final : public kit::Program {
   void reserve_weights() override {
     compiled_.blocks.clear();
     for (const int64_t bytes : compiled_.weights.blocks)
-      compiled_.blocks.push_back(compiled_.gpu.allocate(
+      compiled_.blocks.push_back(compiled_.driver.allocate(
           bytes, Home::device, "the weights: use a smaller model or quantisation, or --device cpu"));
-    for (size_t index = 0; const shaders::Stored& stored : compiled_.lowered.stored) {
+    for (size_t index = 0; const Stored& stored : compiled_.lowered.stored) {
       if (!stored.numbers.empty())
         write(index, 0, stored.bytes,
               [&](uint8_t* target) { std::memcpy(target, stored.numbers.data(), stored.bytes); });
@@ -46,7 +47,7 @@ class Program final : public kit::Program {
   }
 
   void load_weight(size_t weight, int64_t first_row, int64_t row_count, const uint8_t* rows) override {
-    const shaders::Matrix& matrix = compiled_.lowered.stored[weight].matrix;
+    const Matrix& matrix = compiled_.lowered.stored[weight].matrix;
     const ir::Node& node = compiled_.graph[compiled_.lowered.stored[weight].node];
     const Format& format = *node.as<ir::Weight>()->format;
     const int64_t columns = node.type.columns();
@@ -60,56 +61,34 @@ class Program final : public kit::Program {
     // Each expert starts a new panel.
     for (int64_t done = 0; done < row_count; done += matrix.rows) {
       const int64_t row = first_row + done;
-      const shaders::Matrix piece = {&format, std::min(matrix.rows, row_count - done), columns};
+      const Matrix piece = {&format, std::min(matrix.rows, row_count - done), columns};
       write(weight,
-            4 * (row / matrix.rows * matrix.words() +
-                 row % matrix.rows / shaders::panel_rows * matrix.panel_words()),
+            4 * (row / matrix.rows * matrix.words() + row % matrix.rows / panel_rows * matrix.panel_words()),
             4 * piece.words(), [&](uint8_t* target) { pack(piece, rows + done * row_bytes, target); });
     }
   }
 
   std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& config) const override {
-    {
-      const std::lock_guard lock(mutex_);
-      idle_stages_.clear();
-    }
+    uploader_.free_stages();
     return make_instance(compiled_, config);
   }
 
  private:
-  // fill() makes the bytes: in place, if the device shares the host's memory.
   void write(size_t stored, int64_t offset, int64_t bytes, const std::function<void(uint8_t*)>& fill) {
-    const shaders::Layout::Place place = compiled_.weights.places[stored];
-    const Buffer& home = compiled_.blocks[place.block];
-    if (home.mapped != nullptr) return fill(home.mapped + place.offset + offset);
-    Buffer stage;
-    if (const std::lock_guard lock(mutex_); !idle_stages_.empty()) {
-      stage = std::move(idle_stages_.back());
-      idle_stages_.pop_back();
-    }
-    if (stage.bytes < bytes)
-      stage = compiled_.gpu.allocate(round_up(bytes, 1 << 20), Home::host, "loading weights");
-    fill(stage.mapped);
-    Recording upload(compiled_.gpu);
-    upload.copy(stage, 0, home, place.offset + offset, bytes);
-    upload.barrier();
-    upload.start();
-    upload.is_done(true);
-    const std::lock_guard lock(mutex_);
-    idle_stages_.push_back(std::move(stage));
+    const Layout::Place place = compiled_.weights.places[stored];
+    uploader_.write(*compiled_.blocks[place.block], place.offset + offset, bytes, fill);
   }
 
   Compiled compiled_;
   std::vector<kit::StepInfo> steps_;
-  mutable std::mutex mutex_;
-  mutable std::vector<Buffer> idle_stages_;  // one for each thread that loads
+  mutable Uploader uploader_;
 };
 
 }  // namespace
 
-std::unique_ptr<kit::Program> make_program(const Gpu& gpu, Pipelines& pipelines, const ir::Graph& graph,
-                                           shaders::Lowered lowered, const shaders::Abilities& device) {
-  return std::make_unique<Program>(Compiled{gpu, pipelines, graph, device, std::move(lowered)});
+std::unique_ptr<kit::Program> make_program(Driver& driver, const ir::Graph& graph, Lowered lowered,
+                                           const Abilities& device) {
+  return std::make_unique<Program>(Compiled{driver, graph, device, std::move(lowered)});
 }
 
-}  // namespace quern::vulkan
+}  // namespace quern::shaders

@@ -1,0 +1,51 @@
+// The C API with owning handles, and its failures as exceptions.
+#pragma once
+
+#include <quern/quern.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/error.h"
+
+namespace quern::client {
+
+template <auto release>
+struct Release {
+  void operator()(auto* handle) const { release(handle); }
+};
+
+using Runtime = std::unique_ptr<quern_runtime, Release<quern_runtime_free>>;
+using Source = std::unique_ptr<quern_source, Release<quern_source_free>>;
+using Tokenizer = std::unique_ptr<quern_tokenizer, Release<quern_tokenizer_free>>;
+using Model = std::unique_ptr<quern_model, Release<quern_model_free>>;
+using Context = std::unique_ptr<quern_context, Release<quern_context_free>>;
+template <class T>
+using Returned = std::unique_ptr<T, Release<quern_free>>;
+
+using Tokens = std::vector<int32_t>;
+
+// Calls a function whose last argument is the error.
+template <class Function, class... Args>
+void call(Function function, Args... args) {
+  quern_error* error = nullptr;
+  const quern_status status = function(args..., &error);
+  const std::unique_ptr<quern_error, Release<quern_error_free>> owner(error);
+  if (status != QUERN_OK) throw Error(static_cast<Code>(status), quern_error_message(error));
+}
+
+// Calls a function whose last arguments are the result and the error.
+template <class Handle, class Function, class... Args>
+Handle make(Function function, Args... args) {
+  typename Handle::pointer result = nullptr;
+  call(function, args..., &result);
+  return Handle(result);
+}
+
+quern_tokenizer_info info_of(const Tokenizer& tokenizer);
+quern_model_info info_of(const Model& model);
+Context create_context(const Model& model, const quern_context_options& options);
+quern_context_options options_of(const Context& context);
+
+}  // namespace quern::client

@@ -1,0 +1,3 @@
+#include "runtime/registry.h"
+
+quern::LinkedPlugins quern::linked_plugins() { return {}; }
