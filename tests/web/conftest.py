@@ -144,6 +144,8 @@ def open_tab(browser, package, need, tmp_path):
         if build:
             need(build)
         site = Site(package, isolated)
+        # A later site may get this port, and must not get the scripts that a test replaced.
+        site.extra_headers["Cache-Control"] = "no-store"
         sites.append(site)
         threading.Thread(target=site.serve_forever, args=[0.01], daemon=True).start()
         browser.get(site.url + path)

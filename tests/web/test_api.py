@@ -39,6 +39,28 @@ def test_the_loader_picks_each_build_and_it_runs(open_tab, scripted, name, suffi
     assert tab.run(YES) == "Yes€!"
 
 
+NO_ROOM_IN_32_BITS = """
+const {compileStreaming} = WebAssembly;
+const refuse = async () => { throw new RangeError('WebAssembly.Memory(): could not allocate memory'); };
+WebAssembly.compileStreaming = response => {
+  if (!response.url.includes('-64')) WebAssembly.instantiate = refuse;
+  return compileStreaming(response);
+};
+"""
+
+
+def test_running_out_of_memory_leads_to_the_memory64_build(tab, package, scripted):
+    tab.before_worker(NO_ROOM_IN_32_BITS)
+    tab.serve("/wasm/quern-single-64.wasm", package / "absent")
+    error = tab.error(LOAD, path=tab.serve("/m.gguf", scripted))
+    assert "memory64 build could not be fetched" in error["message"] and error["code"] == "out_of_memory"
+    # Only the loader is tested here, so any module will do.
+    for ending in ["js", "wasm"]:
+        tab.serve(f"/wasm/quern-single-64.{ending}", package / f"wasm/quern-single.{ending}")
+    backend = load(tab, scripted)["backend"]
+    assert backend["build"] == "single-64" and "do not fit in 4 GiB" in backend["reason"]
+
+
 def test_generating(tab, scripted):
     model = load(tab, scripted, contextTokens=64)
     assert (model["task"], model["name"], model["contextTokens"]) == ("text", "scripted.gguf", 64)

@@ -81,15 +81,18 @@ export class Module {
   async call(request: object, samples: Float32Array|undefined, handler: Handler): Promise<void> {
     const text = new TextEncoder().encode(JSON.stringify(request));
     this.#handler = handler;
-    const samplesAt = samples ? this.#copyIn(samples, 'the recording') : 0;
-    let textAt = 0;
-    try {
-      textAt = this.#copyIn(text, 'the request');
-      await this.#exports.quern_call(textAt, text.length, samplesAt, samples?.length ?? 0);
-    } finally {
-      this.#exports.quern_release(textAt);
-      this.#exports.quern_release(samplesAt);
+    // One block for both, with the samples first, since they must be aligned.
+    const sampleBytes = samples?.byteLength ?? 0;
+    const block = this.#exports.quern_allocate(sampleBytes + text.length);
+    if (block === 0) {
+      const what = samples ? 'recording' : 'text';
+      throw new QuernError('out_of_memory', `there is no memory for the ${what}: use a shorter one`);
     }
+    if (samples) new Float32Array(this.#emscripten.wasmMemory.buffer, block, samples.length).set(samples);
+    this.#view(block + sampleBytes, text.length).set(text);
+    await this.#exports.quern_call(block + sampleBytes, text.length, block, samples?.length ?? 0);
+    // Not after a trap, when entering the module again could hide the first error.
+    this.#exports.quern_release(block);
   }
 
   // Only WebGPU needs JSPI, so the CPU runs the same way in every browser.
@@ -126,14 +129,5 @@ export class Module {
   // Never kept, since the memory grows.
   #view(start: number, length: number): Uint8Array {
     return new Uint8Array(this.#emscripten.wasmMemory.buffer, start, length);
-  }
-
-  #copyIn({buffer, byteOffset, byteLength}: ArrayBufferView, what: string): number {
-    const pointer = this.#exports.quern_allocate(Math.max(byteLength, 1));
-    if (pointer === 0) {
-      throw new QuernError('out_of_memory', `there is no memory for ${what}: use a shorter one`);
-    }
-    this.#view(pointer, byteLength).set(new Uint8Array(buffer, byteOffset, byteLength));
-    return pointer;
   }
 }

@@ -76,6 +76,8 @@ function explain(error: unknown): QuernError {
 
 function failureOf(error: unknown): Failure {
   const isFatal = !(error instanceof QuernError);
+  // Only the console can show its stack.
+  if (isFatal) console.error(error);
   const {code, message} = isFatal ? explain(error) : error;
   return {event: 'failure', code, message, isFatal};
 }
