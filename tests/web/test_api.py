@@ -164,11 +164,6 @@ def test_auto_says_when_webgpu_failed(tab, scripted):
     assert "it is lost" in tab.error(LOAD, path="/scripted.gguf", options={"device": "webgpu"})["message"]
 
 
-def test_generating_on_webgpu(tab, scripted):
-    assert load(tab, scripted, device="webgpu", contextTokens=64)["backend"]["device"] == "webgpu"
-    assert tab.run(YES) == "Yes€!"
-
-
 def test_a_missing_module_is_named(tab, scripted):
     error = tab.error(LOAD, path=tab.serve("/m.gguf", scripted), options={"wasmUrl": "/elsewhere"})
     assert "/elsewhere/quern-single.wasm" in error["message"] and "404" in error["message"]

@@ -1,4 +1,4 @@
-"""The whole conformance suite on WebGPU. A software adapter is slow, so this has a file of its own."""
+"""WebGPU. A software adapter is slow, so these have a file of their own."""
 
 START = """
 window.outcome = undefined;
@@ -15,3 +15,9 @@ def test_the_conformance_suite_passes_within_the_default_limits(tab):
     assert report["backend"]["device"] == "webgpu"
     assert report["failures"] == [] and report["failed"] == 0
     assert report["passed"] > 500, report["skips"]
+
+
+def test_generating(tab, scripted):
+    load = "window.model = await quern.load(given.url, {device: 'webgpu', contextTokens: 64});"
+    assert tab.run(load + "return model.backend.device;", url=tab.serve("/m.gguf", scripted)) == "webgpu"
+    assert tab.run("return textOf(model.chat(ask('?')));") == "Yes€!"
