@@ -8,6 +8,13 @@
 namespace quern::cpu {
 namespace {
 
+// Where no instruction reads F16, many rows share a segment's pages as floats. The sums are the same.
+#ifdef __wasm__
+constexpr int64_t widened_pages = segment_tokens / page_tokens;
+#else
+constexpr int64_t widened_pages = 0;
+#endif
+
 // The query heads of one KV head, for tokens of one sequence: row = token x group + head.
 class QueryRows {
  public:
@@ -17,7 +24,8 @@ class QueryRows {
         first_token_(tokens.begin),
         group_(job.group()),
         count_((tokens.end - tokens.begin) * group_),
-        scores_(reinterpret_cast<float*>(workspace)),
+        widened_(reinterpret_cast<float*>(workspace)),
+        scores_(widened_ + widened_pages * job.layout.head_total()),
         partials_(scores_ + tile_rows * segment_tokens),
         queries_(partials_ + (tile_rows + count_) * job.layout.partial_floats()) {
     const int64_t width = group_ * job.layout.head_size;
@@ -29,8 +37,8 @@ class QueryRows {
   }
 
   static int64_t workspace_floats(const CacheLayout& layout, int64_t rows) {
-    return tile_rows * segment_tokens + (tile_rows + rows) * layout.partial_floats() +
-           rows * layout.head_size;
+    return widened_pages * layout.head_total() + tile_rows * segment_tokens +
+           (tile_rows + rows) * layout.partial_floats() + rows * layout.head_size;
   }
 
   int64_t count() const { return count_; }
@@ -40,11 +48,29 @@ class QueryRows {
 
   // Calls take(row, partial) for each row of each tile that sees some of this segment.
   void attend(int64_t segment, auto take) const {
-    for (int64_t first = 0; first < count_; first += tile_rows) {
-      const int64_t rows = std::min<int64_t>(tile_rows, count_ - first);
-      if (!attend_tile(first, rows, segment * segment_tokens)) continue;
-      for (int64_t row = 0; row < rows; ++row) take(first + row, partial(row));
+    const CacheLayout& layout = job_.layout;
+    const int32_t* table =
+        job_.page_table + job_.table_starts[first_token_] + segment * segment_tokens / page_tokens;
+    const auto stored = [&](int64_t page) { return job_.cache + layout.offset(table[page], kv_head_); };
+    const auto take_tiles = [&](auto keys) {
+      for (int64_t first = 0; first < count_; first += tile_rows) {
+        const int64_t rows = std::min<int64_t>(tile_rows, count_ - first);
+        if (!attend_tile(first, rows, segment * segment_tokens, keys)) continue;
+        for (int64_t row = 0; row < rows; ++row) take(first + row, partial(row));
+      }
+    };
+    if constexpr (widened_pages > 0) {
+      std::array<bool, segment_tokens / page_tokens> is_widened = {};
+      const auto widened = [&](int64_t page) {
+        float* target = widened_ + page * layout.head_total();
+        if (std::exchange(is_widened[page], true)) return target;
+        const uint16_t* cells = stored(page);
+        for (int64_t i = 0; i < layout.head_total(); i += lanes) store(target + i, load_f16(cells + i));
+        return target;
+      };
+      if (count_ > 2 * tile_rows) return take_tiles(widened);
     }
+    take_tiles(stored);
   }
 
  private:
@@ -52,7 +78,9 @@ class QueryRows {
     return {partials_ + index * job_.layout.partial_floats(), job_.layout.padded_size()};
   }
 
-  bool attend_tile(int64_t first_row, int64_t rows, int64_t start) const {
+  // keys(page) gives a page of the segment, in which values follow keys.
+  bool attend_tile(int64_t first_row, int64_t rows, int64_t start, auto keys) const {
+    using Cell = std::remove_cvref_t<decltype(*keys(0))>;
     const CacheLayout& layout = job_.layout;
     Range seen[tile_rows];  // counted from the segment's start
     Range any = {segment_tokens, 0};
@@ -67,14 +95,12 @@ class QueryRows {
     }
     if (any.begin >= any.end) return false;
 
-    const int32_t* table = job_.page_table + job_.table_starts[first_token_] + start / page_tokens;
-    const auto keys = [&](int64_t page) { return job_.cache + layout.offset(table[page], kv_head_); };
     const auto values = [&](int64_t page) { return keys(page) + layout.keys_size(); };
     const Range pages = {any.begin / page_tokens, divide_up(any.end, page_tokens)};
     for (int64_t page = pages.begin; page < pages.end; ++page) {
-      multiply<uint16_t>(rows, {queries_ + first_row * layout.head_size, layout.head_size, keys(page),
-                                page_tokens, layout.head_size, scores_ + page * page_tokens, segment_tokens,
-                                false, page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
+      multiply<Cell>(rows, {queries_ + first_row * layout.head_size, layout.head_size, keys(page),
+                            page_tokens, layout.head_size, scores_ + page * page_tokens, segment_tokens,
+                            false, page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
     }
     const Range span = {any.begin - any.begin % lanes, round_up(any.end, lanes)};
     for (int64_t row = 0; row < rows; ++row)
@@ -82,15 +108,15 @@ class QueryRows {
 
     // Only cells that some row sees are read: the others may hold anything.
     const bool tiles_follow = first_row + rows < count_;
-    const int64_t next_page = !tiles_follow && start + any.end <= last_position ? pages.end : pages.begin;
+    const int64_t next_page =
+        can_prefetch && !tiles_follow && start + any.end <= last_position ? pages.end : pages.begin;
     for (int64_t page = pages.begin; page < pages.end; ++page) {
       const Range cells = {std::max(any.begin, page * page_tokens),
                            std::min(any.end, (page + 1) * page_tokens)};
-      multiply<uint16_t>(
-          rows, {scores_ + cells.begin, segment_tokens,
-                 values(page) + cells.begin % page_tokens * layout.padded_size(), layout.padded_size(),
-                 cells.end - cells.begin, partials_, layout.partial_floats(), page > pages.begin,
-                 page + 1 < pages.end ? values(page + 1) : keys(next_page)});
+      multiply<Cell>(rows, {scores_ + cells.begin, segment_tokens,
+                            values(page) + cells.begin % page_tokens * layout.padded_size(),
+                            layout.padded_size(), cells.end - cells.begin, partials_, layout.partial_floats(),
+                            page > pages.begin, page + 1 < pages.end ? values(page + 1) : keys(next_page)});
     }
     return true;
   }
@@ -100,6 +126,7 @@ class QueryRows {
   int64_t first_token_;
   int64_t group_;
   int64_t count_;
+  float* widened_;
   float* scores_;
   float* partials_;  // a tile's, and then each row's running one
   float* queries_;

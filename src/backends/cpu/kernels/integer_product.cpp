@@ -49,26 +49,32 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
     }
   }
 #elif QUERN_SPLITS_BYTES
-  constexpr int depth = std::clamp(128 >> (by_nibbles(A) ? 4 : A.code_bits), 1, Steps);
+  // As below, but in the order that needs the fewest registers: a browser's compiler keeps it.
+  constexpr int parts = by_nibbles(A) ? 2 : 1;
+  constexpr int depth = std::clamp(128 >> A.code_bits / parts, 1, Steps);
   QUERN_UNROLL
   for (int run = first; run < first + Steps; run += depth) {
+    I16 narrow[Tokens][panel_vectors][parts] = {};
     QUERN_UNROLL
-    for (int token = 0; token < Tokens; ++token) {
-      I16 narrow[2][panel_vectors] = {};
+    for (int step = run; step < run + depth; ++step) {
+      I32 inputs[Tokens];
       QUERN_UNROLL
-      for (int step = run; step < run + depth; ++step) {
-        const I32 input = four_codes(x[token], step);
-        QUERN_UNROLL
-        for (int side = 0; side < panel_vectors; ++side) {
-          narrow[0][side] +=
-              pair_dot(by_nibbles(A) ? weights.nibbles(step, 0, side) : weights.codes(step, side), input);
-          if constexpr (by_nibbles(A)) narrow[1][side] += pair_dot(weights.nibbles(step, 1, side), input);
-        }
-      }
+      for (int token = 0; token < Tokens; ++token) inputs[token] = four_codes(x[token], step);
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
-        sums[token][side] += add_pairs(narrow[0][side]);
-        if constexpr (by_nibbles(A)) sums[token][side] += add_pairs(narrow[1][side], 16);
+        QUERN_UNROLL
+        for (int part = 0; part < parts; ++part) {
+          const U32 codes = by_nibbles(A) ? weights.nibbles(step, part, side) : weights.codes(step, side);
+          QUERN_UNROLL
+          for (int token = 0; token < Tokens; ++token) {
+            I16& pairs = narrow[token][side][part];
+            pairs += pair_dot(codes, inputs[token]);
+            QUERN_KEEP_IN_REGISTER(pairs);
+            if (step + 1 < run + depth) continue;
+            sums[token][side] += add_pairs(pairs, part == 0 ? 1 : 16);
+            QUERN_KEEP_IN_REGISTER(sums[token][side]);
+          }
+        }
       }
     }
   }
@@ -135,6 +141,9 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
         F32 total = totals[token][side];
         if constexpr (A.has_minimum) total = fma(weights.minimum(side), scaled_sum, total);
         totals[token][side] = fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
+#ifdef __wasm__
+        QUERN_KEEP_IN_REGISTER(totals[token][side]);
+#endif
       }
     }
   }
@@ -147,8 +156,13 @@ QUERN_INLINE void for_each_block(const PanelWork& work, auto visit) {
   const uint8_t* data = work.panel + F.bytes_for(work.columns.begin) * panel_rows;
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
   for (int64_t first = 0; first < count; first += per_block, data += F.block_bytes * panel_rows) {
+    PackedBlock<F> block = {data, data};
     QUERN_UNROLL
-    for (int index = 0; index < per_block; ++index) visit(PackedBlock<F>{data, index}, first + index);
+    for (int index = 0; index < per_block; ++index) {
+      if (index > 0) QUERN_KEEP_ADDRESS(block.code_data);
+      block.index = index;
+      visit(block, first + index);
+    }
   }
 }
 
@@ -205,8 +219,10 @@ template <Arithmetic A, int Tokens>
 template <Arithmetic A>
 void times_rows(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t packed_bytes) {
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
-  SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, token_tile));
-  for_each_tile<token_tile>(work.rows, [&]<int Tokens>(int64_t row) {
+  // Nibbles have twice the sums to hold.
+  constexpr int tile = QUERN_SPLITS_BYTES ? token_tile / (by_nibbles(A) ? 3 : 2) : token_tile;
+  SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, tile));
+  for_each_tile<tile>(work.rows, [&]<int Tokens>(int64_t row) {
     times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
                           work.input.rows == 1 ? 1 : token_tile,
                           work.totals + (row - work.rows.begin) * Floats::count, fetch);

@@ -43,20 +43,21 @@ constexpr Arithmetic arithmetic_of(const Format& format) {
 // 32 columns of a panel. `side` picks one of its two vectors of rows.
 template <const Format& F>
 struct PackedBlock {
-  const uint8_t* data;  // of the format's block
-  int index;            // among the runs of 32 in it
+  const uint8_t* data;       // of the format's block
+  const uint8_t* code_data;  // the same, but its loads need not be shared with other runs'
+  int index = 0;             // among the runs of 32 in it
 
   // Four codes of each row.
   QUERN_INLINE U32 codes(int step, int side) const {
     const int code = index * block_columns + 4 * step;
-    U32 bytes = words(F.low.byte_of(code), side);
+    U32 bytes = words(F.low.byte_of(code), side, code_data);
     if constexpr (F.low.bits < 8) bytes = bytes >> F.low.shift_of(code) & each_byte(F.low.mask());
     if constexpr (F.high.bits > 0 && F.high.run == 1) {
       // Neighbouring codes have neighbouring bits here: the product spreads four of them, one to a byte.
       bytes |= (words(F.high.offset, side) >> code & 15) * (0x00204081U << F.low.bits) &
                each_byte(1 << F.low.bits);
     } else if constexpr (F.high.bits > 0) {
-      const U32 high = words(F.high.byte_of(code), side);
+      const U32 high = words(F.high.byte_of(code), side, code_data);
       const int shift = F.high.shift_of(code) - F.low.bits;
       bytes |= (shift >= 0 ? high >> shift : high << -shift) & each_byte(F.high.mask() << F.low.bits);
     }
@@ -99,8 +100,9 @@ struct PackedBlock {
  private:
   static constexpr uint32_t each_byte(int value) { return 0x01010101U * value; }
 
-  QUERN_INLINE U32 words(int offset, int side) const {
-    return load_unaligned<U32>(data + offset * panel_rows + side * lanes * 4);
+  QUERN_INLINE U32 words(int offset, int side) const { return words(offset, side, data); }
+  QUERN_INLINE static U32 words(int offset, int side, const uint8_t* start) {
+    return load_unaligned<U32>(start + offset * panel_rows + side * lanes * 4);
   }
 
   QUERN_INLINE F32 halves(int offset, int side) const {

@@ -61,7 +61,7 @@ class SlowFetch {
         per_step_(round_up(divide_up(bytes, steps), cache_line)) {}
 
   QUERN_INLINE void step() {
-    if (next_ >= end_) return;
+    if (!can_prefetch || next_ >= end_) return;
     for (const uintptr_t stop = next_ + per_step_; next_ < stop; next_ += cache_line)
       __builtin_prefetch(as<const void*>(next_), 0, 2);
   }

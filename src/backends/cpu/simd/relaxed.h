@@ -6,7 +6,7 @@
 
 namespace quern::cpu {
 
-inline constexpr int token_tile = 4;
+inline constexpr int token_tile = 6;  // which a kernel takes in halves or thirds
 #define QUERN_HAS_WIDE_DOT 0
 #define QUERN_SPLITS_BYTES 1
 

@@ -15,6 +15,9 @@
 #include "base/numbers.h"
 #include QUERN_SIMD_HEADER
 
+#ifndef QUERN_KEEP_ADDRESS
+#define QUERN_KEEP_ADDRESS(pointer) void()
+#endif
 #ifndef QUERN_SPLITS_BYTES
 #define QUERN_SPLITS_BYTES 0
 #endif
@@ -28,7 +31,12 @@ namespace quern::cpu {
 
 QUERN_INLINE F32 splat(float value) { return value - F32{}; }
 QUERN_INLINE I32 splat(int32_t value) { return value - I32{}; }
-QUERN_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
+QUERN_INLINE F32 to_float(I32 x) {
+#ifdef __wasm__
+  asm("" : "+r"(x));  // or what cannot be negative is converted as unsigned, which is several times slower
+#endif
+  return __builtin_convertvector(x, F32);
+}
 QUERN_INLINE F32 load(const float* source) { return load_unaligned<F32>(source); }
 QUERN_INLINE void store(float* target, F32 x) { store_unaligned(target, x); }
 
@@ -103,6 +111,11 @@ QUERN_INLINE I32 lane_numbers() {
 }
 
 inline constexpr int cache_line = 64;
+#ifdef __wasm__
+inline constexpr bool can_prefetch = false;
+#else
+inline constexpr bool can_prefetch = true;
+#endif
 
 QUERN_INLINE void prefetch(const void* base, int64_t offset) {
   // The address may lie past any object, which pointer arithmetic does not allow.
