@@ -24,7 +24,7 @@ endforeach()
 target_compile_options(quern-cpu-relaxed PRIVATE -mrelaxed-simd)
 
 set(imports ${PROJECT_SOURCE_DIR}/src/web/imports.js)
-file(WRITE ${PROJECT_BINARY_DIR}/empty.c "")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "")
 
 # quern_web_module(NAME VARIANT): the name says whether it has threads.
 function(quern_web_module name variant)
@@ -32,9 +32,11 @@ function(quern_web_module name variant)
   target_link_libraries(quern-${name} PRIVATE quern_web quern_api quern-cpu-${variant} quern-webgpu quern-reference)
   set_target_properties(quern-${name} PROPERTIES LINK_DEPENDS ${imports} EXPORT_COMPILE_COMMANDS OFF
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/build/web/package/wasm)
-  # At higher levels the linker would shorten the names that the package looks for.
+  # At higher levels the linker would shorten the names that the package looks for. After inlining, Binaryen copies
+  # constants to each use, where a browser builds a vector in three instructions: that halves a kernel's speed.
   target_link_options(quern-${name} PRIVATE -O2 --no-entry -Wno-version-check --js-library=${imports} -lworkerfs.js
     -sEXPORT_ES6 -sENVIRONMENT=web,worker -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=${most_memory} -sSTACK_SIZE=2MB
+    -sBINARYEN_EXTRA_PASSES=--skip-pass=inlining-optimizing
     -sAUTO_NATIVE_LIBRARIES=0 -sEXPORTED_FUNCTIONS=_quern_call,_quern_allocate,_quern_release
     -sEXPORTED_RUNTIME_METHODS=FS,WORKERFS,HEAPU8,wasmMemory)
   if(name MATCHES threads)

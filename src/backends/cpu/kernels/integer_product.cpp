@@ -14,6 +14,13 @@ constexpr bool in_parts(Arithmetic arithmetic) { return !QUERN_HAS_WIDE_DOT && a
 constexpr bool by_nibbles(Arithmetic arithmetic) { return in_parts(arithmetic) && QUERN_SPLITS_BYTES; }
 constexpr bool by_signs(Arithmetic arithmetic) { return in_parts(arithmetic) && !QUERN_SPLITS_BYTES; }
 
+// With no other row to share the splitting of signed codes, it is less work to split the input by its signs.
+constexpr Arithmetic for_one_row(Arithmetic arithmetic) {
+  if (by_nibbles(arithmetic)) arithmetic.zero = 0;
+  return arithmetic;
+}
+constexpr bool splits_input(Arithmetic arithmetic) { return by_nibbles(arithmetic) && arithmetic.zero == 0; }
+
 template <Arithmetic A>
 struct UnpackedBlock {
   U32 all_codes[steps_per_block][in_parts(A) ? 2 : 1]
@@ -49,6 +56,19 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
     }
   }
 #elif QUERN_SPLITS_BYTES
+  if constexpr (splits_input(A)) {
+    QUERN_UNROLL
+    for (int step = first; step < first + Steps; ++step) {
+      const auto [positive, negative] = split_by_sign(four_codes(x[0], step));
+      QUERN_UNROLL
+      for (int side = 0; side < panel_vectors; ++side) {
+        const auto codes = as<I32>(weights.codes(step, side) ^ 0x80808080);
+        sums[0][side] += add_pairs(pair_dot(positive, codes) - pair_dot(negative, codes));
+        QUERN_KEEP_IN_REGISTER(sums[0][side]);
+      }
+    }
+    return;
+  }
   // As below, but in the order that needs the fewest registers: a browser's compiler keeps it.
   constexpr int parts = by_nibbles(A) ? 2 : 1;
   constexpr int depth = std::clamp(128 >> A.code_bits / parts, 1, Steps);
@@ -168,13 +188,22 @@ QUERN_INLINE void for_each_block(const PanelWork& work, auto visit) {
 
 template <const Format& F>
 void times_one_row(const PanelWork& work) {
+  constexpr Arithmetic arithmetic = for_one_row(arithmetic_of(F));
+  constexpr int block_bytes = F.block_bytes * panel_rows;
+  constexpr int share = block_bytes / (F.block_values / block_columns);
   const ActivationBlock* x = work.input.blocks;
+  const uint8_t* end = work.panel + F.bytes_for(work.columns.end) * panel_rows;
+  const uint8_t* next = nullptr;
   F32 totals[1][panel_vectors] = {};
   for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
-    constexpr int share = F.block_bytes * panel_rows / (F.block_values / block_columns);
+    if (block.index == 0) next = block.data + block_bytes == end ? work.coming : block.data + block_bytes;
     QUERN_UNROLL
-    for (int line = 0; line < share; line += cache_line) stream<F>(block.data, block.index * share + line);
-    add_block<arithmetic_of(F), 1>(block, x + number, totals);
+    for (int line = 0; line < share; line += cache_line) {
+      stream<F>(block.data, block.index * share + line);
+      // A processor looks ahead by itself only while lines are read in order, and here scales come last.
+      if constexpr (!can_prefetch && F.scale_offset > 0) touch(next + block.index * share + line);
+    }
+    add_block<arithmetic, 1>(block, x + number, totals);
   });
   store_totals(work.totals, totals);
 }

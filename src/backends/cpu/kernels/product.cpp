@@ -49,7 +49,8 @@ void multiply_integers(const Product& job, const Matrix& weight, const uint8_t* 
   // anyway, and then it matters more that the weights are read in order.
   const int64_t chunks = divide_up(weight.columns, step);
   const auto place = [&](int64_t turn) {
-    if (turn == panels * chunks) return std::pair(panels, int64_t{0});
+    // Only a prefetch may go past the end.
+    if (turn == panels * chunks) return std::pair(can_prefetch ? panels : 0, int64_t{0});
     return row_count > 32 ? std::pair(turn % panels, turn / panels) : std::pair(turn / chunks, turn % chunks);
   };
   for (int64_t turn = 0; turn < panels * chunks; ++turn) {

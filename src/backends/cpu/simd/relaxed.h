@@ -2,6 +2,8 @@
 // processor only while the unsigned byte is below 128.
 #pragma once
 
+#include <utility>
+
 #include "backends/cpu/simd/wasm_common.h"
 
 namespace quern::cpu {
@@ -16,6 +18,12 @@ inline F32 fma(F32 a, F32 b, F32 c) {
 
 inline I16 pair_dot(U32 small_bytes, I32 signed_bytes) {
   return as<I16>(wasm_i16x8_relaxed_dot_i8x16_i7x16(signed_bytes, as<v128_t>(small_bytes)));
+}
+
+// Each byte is the first less the second, and neither is negative.
+inline std::pair<U32, U32> split_by_sign(I32 bytes) {
+  const v128_t positive = wasm_i8x16_max(bytes, I32{});
+  return {as<U32>(positive), as<U32>(wasm_i8x16_sub(positive, bytes))};
 }
 
 inline I32 add_pairs(I16 sums, int16_t weight = 1) { return multiply_add_pairs(sums, weight - I16{}); }

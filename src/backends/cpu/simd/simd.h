@@ -117,6 +117,8 @@ inline constexpr bool can_prefetch = false;
 inline constexpr bool can_prefetch = true;
 #endif
 
+QUERN_INLINE void touch(const volatile uint8_t* byte) { [[maybe_unused]] const uint8_t value = *byte; }
+
 QUERN_INLINE void prefetch(const void* base, int64_t offset) {
   // The address may lie past any object, which pointer arithmetic does not allow.
   const auto* address = as<const char*>(reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset));
