@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times the JavaScript package in headless Chromium against native quern with AVX2, in alternating runs.
 
-The table of medians goes to standard output. The package must be assembled in build/web/package.
+The table of medians goes to standard output. It needs the package that scripts/build-web builds.
 """
 
 import argparse

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Serves the assembled package and its page on loopback."""
+"""Serves the built package and its page on loopback."""
 
 import argparse
 import contextlib

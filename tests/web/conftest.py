@@ -1,4 +1,4 @@
-"""Headless Chromium, the assembled package on loopback, and a hub that pages may read."""
+"""Headless Chromium, the built package on loopback, and a hub that pages may read."""
 
 import json
 import os
@@ -104,7 +104,7 @@ def package():
     if os.environ.get("QUERN_SANITIZED"):
         pytest.skip("the sanitizers do not reach into a browser")
     if not (PACKAGE / "index.html").exists():
-        pytest.skip("the JavaScript package is not assembled")
+        pytest.skip("the JavaScript package is not built: run scripts/test web")
     return PACKAGE
 
 

@@ -12,7 +12,9 @@ interface Script {
   results: Window|null;
 }
 
-export type GpuRequest = {gpu: 'describe'}|{gpu: 'allocate', bytes: number, outbound: boolean, what: string}|
+export type GpuRequest = {
+  gpu: 'describe'
+}|{gpu: 'allocate', bytes: number, outbound: boolean, what: string}|
     {gpu: 'write' | 'read', id: number, offset: number}|{gpu: 'build', name: string, source: string}|
     ({gpu: 'record'}&Script)|{gpu: 'start' | 'free', id: number}|{gpu: 'poll', id: number, wait: boolean};
 
@@ -60,7 +62,8 @@ export class Gpu {
   /** With `defaultLimits`, it asks for no more than every adapter has, apart from features. */
   static async open(options: {defaultLimits?: boolean} = {}): Promise<Gpu> {
     if (!navigator.gpu)
-      throw new Error(isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs a page served over HTTPS');
+      throw new Error(
+          isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs a page served over HTTPS');
     const adapter = await navigator.gpu.requestAdapter({powerPreference: 'high-performance'});
     if (!adapter) throw new Error('the browser offers no WebGPU adapter for this machine');
     const {maxBufferSize, maxStorageBufferBindingSize} = adapter.limits;
@@ -79,7 +82,10 @@ export class Gpu {
     device.addEventListener('uncapturederror', event => this.#fault ||= event.error.message);
     const types = ['read-only-storage', 'read-only-storage', 'read-only-storage', 'storage', 'uniform'];
     const entries = types.map((type, binding) => ({
-      binding, visibility: GPUShaderStage.COMPUTE, buffer: {type, hasDynamicOffset: binding === jobBinding}}));
+                                binding,
+                                visibility: GPUShaderStage.COMPUTE,
+                                buffer: {type, hasDynamicOffset: binding === jobBinding}
+                              }));
     this.#groupLayout = device.createBindGroupLayout({entries});
     this.#layout = device.createPipelineLayout({bindGroupLayouts: [this.#groupLayout]});
     this.#filler = device.createBuffer({size: 16, usage: GPUBufferUsage.STORAGE});
@@ -123,7 +129,8 @@ export class Gpu {
   #describe(): object {
     const language = navigator.gpu?.wgslLanguageFeatures;
     const most = this.adapter.limits;
-    const isRoomy = most.maxComputeInvocationsPerWorkgroup >= 1024 && most.maxStorageBufferBindingSize >= 2 ** 30;
+    const isRoomy =
+        most.maxComputeInvocationsPerWorkgroup >= 1024 && most.maxStorageBufferBindingSize >= 2 ** 30;
     return {
       description: this.description,
       f16: this.device.features.has('shader-f16'),
@@ -131,7 +138,9 @@ export class Gpu {
       dot: !!language?.has('packed_4x8_integer_dot_product'),
       bindingBytes: this.device.limits.maxStorageBufferBindingSize,
       bufferBytes: this.device.limits.maxBufferSize,
-      size: this.isSoftware ? 0 : isRoomy ? 2 : 1,
+      size: this.isSoftware ? 0 :
+          isRoomy           ? 2 :
+                              1,
     };
   }
 
@@ -140,7 +149,8 @@ export class Gpu {
     const failure = new Failure(`out of GPU memory for ${what}`, outOfMemory);
     if (size > this.device.limits.maxBufferSize) throw failure;
     this.device.pushErrorScope('out-of-memory');
-    const buffer = this.device.createBuffer({size, usage: COPY_DST | (outbound ? MAP_READ : STORAGE | COPY_SRC)});
+    const buffer =
+        this.device.createBuffer({size, usage: COPY_DST | (outbound ? MAP_READ : STORAGE | COPY_SRC)});
     if (await this.device.popErrorScope()) throw failure;
     return this.#keep(this.#blocks, {buffer});
   }
@@ -177,10 +187,12 @@ export class Gpu {
     for (const pipeline of pipelines) {
       if (pipeline instanceof Failure) throw pipeline;
     }
-    const jobs = this.device.createBuffer({size: bytes().length, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST});
+    const jobs = this.device.createBuffer(
+        {size: bytes().length, usage: GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST});
     await this.#write(jobs, 0, bytes());
-    const resource = (window: Window|null): object =>
-        window ? {buffer: this.#block(window[0]).buffer, offset: window[1], size: window[2]} : {buffer: this.#filler};
+    const resource = (window: Window|null): object => window ?
+        {buffer: this.#block(window[0]).buffer, offset: window[1], size: window[2]} :
+        {buffer: this.#filler};
     const bindGroups = script.bindGroups.map(windows => {
       const resources = [...windows.map(resource), {buffer: jobs, size: script.jobBytes}];
       const entries = resources.map((resource, binding) => ({binding, resource}));
@@ -206,7 +218,8 @@ export class Gpu {
       pass = undefined;
       if (action[0] === 'copy') {
         const [, from, to] = action;
-        encoder.copyBufferToBuffer(this.#block(from[0]).buffer, from[1], this.#block(to[0]).buffer, to[1], to[2]);
+        encoder.copyBufferToBuffer(
+            this.#block(from[0]).buffer, from[1], this.#block(to[0]).buffer, to[1], to[2]);
       } else {
         finished.push(encoder.finish());
         encoder = this.device.createCommandEncoder();
@@ -223,8 +236,10 @@ export class Gpu {
     for (const commands of replay.encoded ?? this.#encode(replay)) this.device.queue.submit([commands]);
     const done = block ? block.buffer.mapAsync(GPUMapMode.READ, 0, results[2]).then(() => {
       block.mapped = new Uint8Array(block.buffer.getMappedRange(0, results[2]));
-    }) : this.device.queue.onSubmittedWorkDone();
-    replay.running = done.catch(error => this.#fault ||= messageOf(error)).then(() => replay.running = undefined);
+    }) :
+                         this.device.queue.onSubmittedWorkDone();
+    replay.running =
+        done.catch(error => this.#fault ||= messageOf(error)).then(() => replay.running = undefined);
     // What has run twice will run again, and is encoded while the device works.
     replay.encoded = replay.hasRun && this.#encode(replay);
     replay.hasRun = true;

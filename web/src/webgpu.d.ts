@@ -3,7 +3,7 @@
 interface Navigator {
   readonly gpu?: {
     readonly wgslLanguageFeatures?: ReadonlySet<string>;
-    requestAdapter(options: {powerPreference: string}): Promise<GPUAdapter|null>;
+             requestAdapter(options: {powerPreference: string}): Promise<GPUAdapter|null>;
   };
 }
 
@@ -17,7 +17,8 @@ interface GPUAdapter {
   readonly features: ReadonlySet<string>;
   readonly limits: GPULimits;
   readonly info: {vendor: string; architecture: string; description: string; isFallbackAdapter?: boolean};
-  requestDevice(options: {requiredFeatures: string[]; requiredLimits: Partial<GPULimits>}): Promise<GPUDevice>;
+  requestDevice(options: {requiredFeatures: string[]; requiredLimits: Partial<GPULimits>}):
+      Promise<GPUDevice>;
 }
 
 interface GPUBuffer {
@@ -37,7 +38,8 @@ interface GPUComputePassEncoder {
 
 interface GPUCommandEncoder {
   beginComputePass(): GPUComputePassEncoder;
-  copyBufferToBuffer(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number): void;
+  copyBufferToBuffer(from: GPUBuffer, fromOffset: number, to: GPUBuffer, toOffset: number, size: number):
+      void;
   finish(): object;
 }
 
@@ -46,8 +48,7 @@ interface GPUDevice {
   readonly limits: GPULimits;
   readonly lost: Promise<{message: string}>;
   readonly queue: {
-    submit(commands: object[]): void;
-    writeBuffer(buffer: GPUBuffer, offset: number, data: Uint8Array): void;
+    submit(commands: object[]): void; writeBuffer(buffer: GPUBuffer, offset: number, data: Uint8Array): void;
     onSubmittedWorkDone(): Promise<void>;
   };
   createBuffer(options: {size: number; usage: number}): GPUBuffer;

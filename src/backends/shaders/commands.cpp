@@ -36,7 +36,8 @@ class Lister {
     int64_t spare_used = 0;
     for (int slot = written_slot - 1; slot >= 0; --slot) {
       if (!can_share(slots[slot])) move_to_spare(slots[slot], spare_used);
-      if (device_.binds_written_once && join_result(slots[slot], slots[written_slot], spare_used))
+      if (device_.binds_written_once &&
+          join_result(slots[slot], slots[written_slot], slot != launch.unjoined_slot, spare_used))
         dispatch.kernel.joined_slots |= 1 << slot;
     }
     std::vector<Window> reads;
@@ -97,11 +98,12 @@ class Lister {
   }
 
   // Operands that lie in the written block move to its binding, or if that cannot reach them, to the spare.
-  bool join_result(std::vector<Bound>& sharers, std::vector<Bound>& results, int64_t& spare_used) {
+  bool join_result(std::vector<Bound>& sharers, std::vector<Bound>& results, bool may_join,
+                   int64_t& spare_used) {
     if (sharers.empty() || sharers[0].touched.block != results[0].touched.block) return false;
     std::vector<Bound> both = results;
     both.insert(both.end(), sharers.begin(), sharers.end());
-    if (!can_share(both)) {
+    if (!may_join || !can_share(both)) {
       move_to_spare(sharers, spare_used);
       return false;
     }

@@ -39,6 +39,7 @@ struct Product {
     Launch made(std::move(kernel), groups,
                 2 * static_cast<double>(tokens.count * rows.count) * static_cast<double>(matrix.columns) +
                     word_work * static_cast<double>(passes * panels(weight, rows).words.count));
+    made.unjoined_slot = 1;  // a bias and a gain, which in a model are weights
     made.with(tokens, rows, matrix.columns, weights,
               Operand{2, x, input_rows * form.row_words(matrix.columns)});
     epilogue.push(made, tokens, matrix.rows, destination.operand(frame, tokens, rows, matrix.rows));

@@ -68,6 +68,7 @@ struct Launch {
   Kernel kernel;
   int64_t groups;
   double work;
+  int unjoined_slot = -1;  // its operands are small: copying them aside costs less than another pipeline
   std::vector<uint32_t> pushed = {0, 0};
   std::vector<std::pair<size_t, Operand>> operands;  // with their places in `pushed`
 

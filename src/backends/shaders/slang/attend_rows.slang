@@ -48,8 +48,8 @@ void add_values(uint kv_head, uint count, uint thread, inout float4 sums[4][2]) 
   for (uint first = thread / width; first < count && thread < sharers * width; first += loads * sharers) {
     uint4 value[8];
     UNROLLED(i, loads, 8)
-      value[i] = job.values.quad(
-          job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width));
+    value[i] = job.values.quad(
+        job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width));
     UNROLLED(i, loads, 8) {
       if (first + i * sharers >= count)
         continue;

@@ -6,7 +6,7 @@
 [[vk::constant_id(11)]]
 const uint rows_at_once = 8;  // with a gate, half are the multiplier's
 [[vk::constant_id(12)]]
-const uint span = 4;  // units that a thread loads together
+const uint span = 2;  // units that a thread loads together: 1 or 2
 [[vk::constant_id(13)]]
 const bool aligned = true;
 #if DOT
@@ -55,7 +55,7 @@ float stage_input(uint input_row, uint first_unit, uint thread) {
   return squares;
 }
 
-void load_span(WeightRow row, uint first, inout Unit units[4]) {
+void load_span(WeightRow row, uint first, inout Unit units[2]) {
   let last = job.product.units() - 1;
   if (first > last)
     return;
@@ -114,7 +114,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let step = threads / rows_at_once * span;
   let own = thread / rows_at_once * span;
 
-  Unit now[4] = {}, next[4] = {};
+  Unit now[2] = {}, next[2] = {};
   var row = job.product.weight_row(matrix, corner.y + own_row);
   load_span(row, own, next);
   float squares = 0;

@@ -69,7 +69,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     for (uint first = 0; first < 8; first += depth) {
       if (thread < tile_rows()) {
         UNROLLED(q, depth, depth)
-          weights[q][place_of_row(thread)] = four_of(now.values(first + q, scale));
+        weights[q][place_of_row(thread)] = four_of(now.values(first + q, scale));
       }
       UNROLLED(i, input_loads(), 4) inputs[thread % depth][loaded_token(thread, i)] = x[i];
       meet();

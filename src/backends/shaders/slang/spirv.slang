@@ -11,10 +11,14 @@ VIEWS(1, StructuredBuffer);
 VIEWS(2, StructuredBuffer);
 VIEWS(3, RWStructuredBuffer);
 
-#define JOB(Type) [[vk::push_constant]] Type job
+#define JOB(Type)       \
+  [[vk::push_constant]] \
+  Type job
 
 // A loop that must be unrolled, so that its arrays can be registers. The count is known when the pipeline is.
-#define UNROLLED(i, count, most) [unroll] for (uint i = 0; i < (count); ++i)
+#define UNROLLED(i, count, most) \
+  [unroll]                       \
+  for (uint i = 0; i < (count); ++i)
 // The length of an array that depends on a constant.
 #define LENGTH(count, most) (count)
 
@@ -27,17 +31,23 @@ uint3 agreed(uint3 value, uint thread) { return value; }
 
 [ForceInline]
 uint load_word<let slot : int>(uint i) {
-  if (slot == 0) return words_0[i];
-  if (slot == 1) return words_1[i];
-  if (slot == 2) return words_2[i];
+  if (slot == 0)
+    return words_0[i];
+  if (slot == 1)
+    return words_1[i];
+  if (slot == 2)
+    return words_2[i];
   return words_3[i];
 }
 
 [ForceInline]
 uint4 load_quad<let slot : int>(uint i) {
-  if (slot == 0) return quads_0[i];
-  if (slot == 1) return quads_1[i];
-  if (slot == 2) return quads_2[i];
+  if (slot == 0)
+    return quads_0[i];
+  if (slot == 1)
+    return quads_1[i];
+  if (slot == 2)
+    return quads_2[i];
   return quads_3[i];
 }
 

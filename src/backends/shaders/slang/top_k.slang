@@ -64,7 +64,9 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
       store_key(start + 4 + 2 * (job.piles + count_one(job.y.origin + start + 2)), key);
     return;
   }
-  let length = pass != rank ? job.piles : job.room.given() ? agreed(uint3(job.room.word(start + 2)), thread).x : job.columns;
+  let length = pass != rank       ? job.piles
+               : job.room.given() ? agreed(uint3(job.room.word(start + 2)), thread).x
+                                  : job.columns;
   for (uint first = group % job.groups_in_row * 8; first < length; first += job.groups_in_row * 8) {
     let own = min(first + thread % 8, length - 1);
     uint2 key = 0, found = 0;

@@ -58,14 +58,12 @@ struct Unit {
       found |= (high[q / 4] >> 2 * (q % 4) & 0x03030303) << 4;
     if (!has_signed_codes())
       return found;
-    uint levels = 0;
-    UNROLLED(byte, 4, 4) {
-      let shift = 8 * byte;
-      let code = found >> shift & 15;
-      let table = code < 8 ? (code < 4 ? levels_0 : levels_1) : (code < 12 ? levels_2 : levels_3);
-      levels |= (table >> 8 * (code % 4) & 0xFF) << shift;
-    }
-    return levels;
+    let shifts = uint4(0, 8, 16, 24);
+    let code = uint4(found) >> shifts & 15;
+    let table = select(code < 8, select(code < 4, uint4(levels_0), uint4(levels_1)),
+                       select(code < 12, uint4(levels_2), uint4(levels_3)));
+    let levels = (table >> 8 * (code % 4) & 0xFF) << shifts;
+    return levels.x | levels.y | levels.z | levels.w;
   }
 
   uint signed_levels(uint q) {
@@ -144,9 +142,9 @@ struct WeightRow {
     found.place = unit % 8;
     found.nothing = matrix.origin % 4;
     UNROLLED(i, low_bits / 4, 8)
-      found.low[i] = matrix.quad(codes + (unit * (low_bits / 4) + i) * 8 + lane);
+    found.low[i] = matrix.quad(codes + (unit * (low_bits / 4) + i) * 8 + lane);
     UNROLLED(i, high_bits, 2)
-      found.high[i] = matrix.word(4 * high + (unit * high_bits + i) * 8 + lane);
+    found.high[i] = matrix.word(4 * high + (unit * high_bits + i) * 8 + lane);
     if (group_scales != 0)
       found.of_groups = matrix.quad(of_groups + block * 8 + lane);
     if (group_scales == six_bit_pairs) {

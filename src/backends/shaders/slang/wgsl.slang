@@ -22,10 +22,15 @@ StructuredBuffer<uint4> quads_2;
 [[vk::binding(3)]]
 RWStructuredBuffer<Quad> quads_3;
 
-#define JOB(Type) [[vk::binding(4)]] ConstantBuffer<Type> job
+#define JOB(Type)    \
+  [[vk::binding(4)]] \
+  ConstantBuffer<Type> job
 
 // WGSL cannot ask for unrolling.
-#define UNROLLED(i, count, most) [ForceUnroll] for (uint i = 0; i < (most); ++i) if (i < (count))
+#define UNROLLED(i, count, most)    \
+  [ForceUnroll]                     \
+  for (uint i = 0; i < (most); ++i) \
+    if (i < (count))
 #define LENGTH(count, most) (most)
 
 // No constant may be either of these.
@@ -36,7 +41,8 @@ float with_bits(uint bits) { return asfloat(bits); }
 
 groupshared uint3 agreement;
 uint3 agreed(uint3 value, uint thread) {
-  if (thread == 0) agreement = value;
+  if (thread == 0)
+    agreement = value;
   return workgroupUniformLoad(agreement);
 }
 
@@ -52,9 +58,12 @@ void store_word(uint i, uint value) { quads_3[i / 4].words[i % 4] = value; }
 bool is_written(int slot) { return slot == 3 || (joined_slots >> slot & 1) != 0; }
 
 uint load_word<let slot : int>(uint i) {
-  if (is_written(slot)) return written_word(i);
-  if (slot == 0) return quads_0[i / 4][i % 4];
-  if (slot == 1) return quads_1[i / 4][i % 4];
+  if (is_written(slot))
+    return written_word(i);
+  if (slot == 0)
+    return quads_0[i / 4][i % 4];
+  if (slot == 1)
+    return quads_1[i / 4][i % 4];
   return quads_2[i / 4][i % 4];
 }
 
@@ -65,8 +74,10 @@ uint4 load_quad<let slot : int>(uint i) {
     return uint4(quad.words[0], quad.words[1], quad.words[2], quad.words[3]);
   }
 #endif
-  if (slot == 0) return quads_0[i];
-  if (slot == 1) return quads_1[i];
+  if (slot == 0)
+    return quads_0[i];
+  if (slot == 1)
+    return quads_1[i];
   return quads_2[i];
 }
 
