@@ -5,6 +5,7 @@ option(QUERN_BUILD_TESTS "Build the tests" OFF)
 option(QUERN_WERROR "Treat warnings as errors" OFF)
 option(QUERN_MEMORY64 "For the browser: build the modules whose memory may pass 4 GiB" OFF)
 set(QUERN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(QUERN_SANITIZE_FLAGS "" CACHE STRING "More flags for the code that they watch")
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)

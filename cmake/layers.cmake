@@ -29,7 +29,7 @@ function(quern_tests folder)
     target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
     target_include_directories(${name}_test PRIVATE tests)
     target_compile_options(${name}_test PRIVATE -O0) # halves the build; the code under test is optimised
-    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests QUERN_PLAIN ON)
     gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                          PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=
                                     ENVIRONMENT_MODIFICATION VK_DRIVER_FILES=set:/dev/null)
@@ -41,6 +41,6 @@ function(quern_tests folder)
     target_link_libraries(${tool} PRIVATE ${ARGN})
     target_include_directories(${tool} PRIVATE tests)
     target_compile_options(${tool} PRIVATE -O0)
-    set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests QUERN_PLAIN ON)
   endforeach()
 endfunction()

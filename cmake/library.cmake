@@ -19,6 +19,7 @@ set_source_files_properties(src/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0
 
 if(QUERN_BUILD_TESTS)
   quern_tests(api quern::quern quern_formats)
+  set_target_properties(api_test PROPERTIES QUERN_PLAIN OFF) # it holds the code of graph.hpp
   # It names the public quern::Error, and its neighbours the library's own.
   set_source_files_properties(tests/api/graph_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

@@ -24,9 +24,19 @@ target_link_libraries(quern-reference PRIVATE quern_reference)
 function(quern_cpu_variant variant)
   quern_plugin(cpu-${variant})
   quern_cpu_kernels(quern-cpu-${variant} ${variant} ${ARGN})
-  if(NOT QUERN_SANITIZE AND NOT QUERN_UNITY_KERNELS)
+  # The sanitizers would never see a variant that this processor cannot run.
+  set(is_watched ${QUERN_SANITIZE})
+  if(QUERN_SANITIZE AND ARGN AND EXISTS /proc/cpuinfo)
+    list(GET ARGN -1 rarest)
+    string(REGEX REPLACE "^-m(.*)" " \\1" rarest ${rarest})
+    string(REPLACE vnni _vnni rarest ${rarest})
+    file(STRINGS /proc/cpuinfo is_watched REGEX ${rarest} LIMIT_COUNT 1)
+  endif()
+  if(is_watched AND QUERN_SANITIZE MATCHES address)
+    target_compile_options(quern-cpu-${variant} PRIVATE -O1) # or vectors stay in memory, and tests take minutes
+  elseif(NOT is_watched AND NOT QUERN_UNITY_KERNELS)
     # What a compiler inlines depends on the size of the file, and these were tuned one by one.
-    set_target_properties(quern-cpu-${variant} PROPERTIES UNITY_BUILD OFF)
+    set_target_properties(quern-cpu-${variant} PROPERTIES UNITY_BUILD OFF QUERN_PLAIN ON)
   endif()
 endfunction()
 

@@ -39,6 +39,9 @@ if(QUERN_WERROR)
   add_compile_options(-Werror)
 endif()
 if(QUERN_SANITIZE)
-  add_compile_options(-fsanitize=${QUERN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # A target with the property QUERN_PLAIN is compiled as in the preset `test`, so ccache has its objects.
+  set(flags -fsanitize=${QUERN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1 -UNDEBUG
+            ${QUERN_SANITIZE_FLAGS})
+  add_compile_options("$<$<NOT:$<BOOL:$<TARGET_PROPERTY:QUERN_PLAIN>>>:${flags}>")
   add_link_options(-fsanitize=${QUERN_SANITIZE})
 endif()

@@ -18,8 +18,6 @@ quern_module(quern-gpu ${test_plugins}/gpu tests/runtime/gpu_plugin.cpp $<TARGET
              "$<FILTER:$<TARGET_OBJECTS:quern_cpu>,EXCLUDE,/plugin[.]cpp>")
 add_dependencies(quern-gpu quern-cpu-baseline)
 add_dependencies(api_test quern-gpu quern_plugins)
-target_compile_definitions(api_test PRIVATE
-  QUERN_GPU_PLUGINS="${test_plugins}/gpu:${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern")
 add_dependencies(runtime_test quern-gpu)
 
 quern_tests(backends quern_kit)
@@ -28,8 +26,6 @@ add_dependencies(runtime_test quern-other-abi quern-needy)
 foreach(test backends_test runtime_test engine_test check_test)
   target_link_libraries(${test} PRIVATE quern_check)
   add_dependencies(${test} quern_plugins)
-  target_compile_definitions(${test} PRIVATE QUERN_PLUGINS="${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern"
-                             QUERN_TEST_PLUGINS="${test_plugins}")
 endforeach()
 
 # Each x86 variant again, on SIMDe. Under the sanitizers they would take too long to build and run.
@@ -56,4 +52,6 @@ if(QUERN_SANITIZE STREQUAL "thread")
   target_link_libraries(threads_test PRIVATE quern::quern quern_formats quern_kit GTest::gmock GTest::gtest_main)
   target_include_directories(threads_test PRIVATE tests)
   add_dependencies(threads_test quern-cpu-baseline quern-reference)
+  set_target_properties(quern_check quern_chat quern_jinja quern_hub quern_import quern_convert quern_image
+                        quern_vision PROPERTIES QUERN_PLAIN ON) # these tests do not reach them
 endif()

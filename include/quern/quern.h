@@ -269,8 +269,8 @@ typedef struct quern_batch {
 } quern_batch;
 
 /* Appends each token to its sequence. A bad token or a full context fails before anything changes.
- * The reporter may cancel between steps of batch_tokens: the tokens of the finished steps then stay in their
- * sequences, as quern_context_get_tokens shows, and their rows of logits are written. */
+ * The reporter may cancel between steps of up to batch_tokens: the tokens of the finished steps then stay in
+ * their sequences, as quern_context_get_tokens shows, and their rows of logits are written. */
 QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch* batch, quern_error** error);
 
 /* Generation */

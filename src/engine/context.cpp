@@ -22,7 +22,7 @@ T* room_for(std::vector<T>& buffer, size_t count) {
 Context::Context(std::shared_ptr<const Model> model, ContextOptions options, const Reporter& reporter)
     : model_(std::move(model)),
       options_(resolved(options, model_->info(), reporter)),
-      instance_(model_->program(), bounds_for(options_), options_.threads),
+      instance_(model_->program(), bounds_for(options_, model_->info()), options_.threads),
       pages_(pages_for(options_), options_.sequences),
       tokens_(options_.sequences),
       inputs_(decoder::input_count),
@@ -62,7 +62,10 @@ void Context::check_batch(std::span<const BatchEntry> batch, int64_t row_length,
 std::span<const BatchEntry> Context::next_step(std::span<const BatchEntry> batch, size_t done,
                                                const std::function<bool(size_t)>& keep_going) const {
   if (keep_going && !keep_going(done)) fail(Code::cancelled, "evaluation was cancelled");
-  return batch.subspan(done, std::min<size_t>(options_.batch_tokens, batch.size() - done));
+  batch = batch.subspan(done, std::min<size_t>(options_.batch_tokens, batch.size() - done));
+  int64_t rows_left = logit_rows_for(options_, model_->info());
+  const auto is_too_many = [&](const BatchEntry& entry) { return entry.wants_logits && rows_left-- == 0; };
+  return {batch.begin(), std::ranges::find_if(batch, is_too_many)};
 }
 
 void Context::evaluate(std::span<const BatchEntry> batch, std::span<float> logits,

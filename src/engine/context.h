@@ -28,10 +28,10 @@ class Context {
   const Model& model() const { return *model_; }
   const ContextOptions& options() const { return options_; }  // with the defaults filled in
 
-  // Appends each entry to its sequence, in steps of batch_tokens. `logits` gets a row of the vocabulary's
-  // size for each entry that wants one. A bad token or a full context fails before anything changes.
-  // `keep_going` is asked before each step, with the entries done: on false this fails with Code::cancelled,
-  // and the steps before stay in the cache.
+  // Appends each entry to its sequence, in steps of at most batch_tokens. `logits` gets a row of the
+  // vocabulary's size for each entry that wants one. A bad token or a full context fails before anything
+  // changes. `keep_going` is asked before each step, with the entries done: on false this fails with
+  // Code::cancelled, and the steps before stay in the cache.
   void evaluate(std::span<const BatchEntry> batch, std::span<float> logits,
                 const std::function<bool(size_t done)>& keep_going = {});
   // The same, but a row holds only the `count` likeliest tokens, in find_likeliest()'s order: their ids in

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t longest_default_context = 8192;
 constexpr int64_t default_batch = 512;
 constexpr int64_t most_sequences = 4096;
+constexpr int64_t usual_logit_bytes = 128 << 20;
 
 void check_range(std::string_view what, int64_t value, int64_t most) {
   if (value < 0 || value > most) {
@@ -46,9 +47,16 @@ int64_t pages_for(const ContextOptions& options) {
   return divide_up(options.context_tokens, ir::page_tokens) * options.sequences;
 }
 
-std::vector<int64_t> bounds_for(const ContextOptions& options) {
+// A whole batch's logits would be most of the working memory, and more than a small GPU can allocate at once.
+int64_t logit_rows_for(const ContextOptions& options, const LanguageModelInfo& model) {
+  const int64_t fitting = usual_logit_bytes / (4 * model.vocabulary_size);
+  return std::min(options.batch_tokens, std::max<int64_t>(fitting, options.sequences));
+}
+
+std::vector<int64_t> bounds_for(const ContextOptions& options, const LanguageModelInfo& model) {
   std::vector<int64_t> bounds(decoder::symbol_count);
-  bounds[decoder::tokens] = bounds[decoder::output_rows] = options.batch_tokens;
+  bounds[decoder::tokens] = options.batch_tokens;
+  bounds[decoder::output_rows] = logit_rows_for(options, model);
   bounds[decoder::cache_pages] = bounds[decoder::table_entries] = pages_for(options);
   return bounds;
 }

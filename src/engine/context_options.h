@@ -17,8 +17,10 @@ struct ContextOptions {
 
 // With the defaults filled in. Fails for any that is out of range.
 ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, const Reporter& reporter);
-// For resolved options: the cache's pages, and the bound of each of a decoder's symbols.
+// For resolved options: the cache's pages, the most rows of logits from a step, and the bound of each of a
+// decoder's symbols.
 int64_t pages_for(const ContextOptions& options);
-std::vector<int64_t> bounds_for(const ContextOptions& options);
+int64_t logit_rows_for(const ContextOptions& options, const LanguageModelInfo& model);
+std::vector<int64_t> bounds_for(const ContextOptions& options, const LanguageModelInfo& model);
 
 }  // namespace quern

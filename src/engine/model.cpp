@@ -56,7 +56,7 @@ Model::Model(Target target, const TensorSource& source, int threads, const Repor
   }
   info_ = std::move(built.info);
   const ContextOptions context = resolved(intended, info_, {});  // making the context will give its warnings
-  auto program = compile_language_model(std::move(target), std::move(built.graph), bounds_for(context),
+  auto program = compile_language_model(std::move(target), std::move(built.graph), bounds_for(context, info_),
                                         context.threads, reporter);
   program->load_weights(source, threads, reporter);
   program_ = std::move(program);

@@ -45,7 +45,7 @@ Workload language_workload(const TensorSource& source, const ContextOptions& opt
                            const Reporter& reporter) {
   LanguageModel model = build_language_model(source);
   const ContextOptions settings = resolved(options, model.info, reporter);
-  Workload workload = {std::move(model.graph), bounds_for(settings)};
+  Workload workload = {std::move(model.graph), bounds_for(settings, model.info)};
   const bool unlimited = options.context_tokens == 0 && !model.info.learned_positions;
   const int64_t length = unlimited                     ? long_prompt + 1
                          : options.context_tokens != 0 ? options.context_tokens

@@ -23,6 +23,8 @@ std::vector<std::string_view> split_list(std::string_view list, char separator) 
   return items;
 }
 
+std::string name_of(const Path& plugin) { return to_utf8(plugin.stem()).substr(plugin_prefix.size()); }
+
 // In the order of the search path, then by name.
 std::vector<Path> plugin_files(std::span<const Path> folders, const Reporter& reporter) {
   std::vector<Path> files;
@@ -130,7 +132,8 @@ RuntimeOptions RuntimeOptions::from_environment() {
           cache_folder_from_environment()};
 }
 
-Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(std::move(options)) {
+Registry::Registry(RuntimeOptions options, const Reporter& reporter, std::string_view wanted)
+    : options_(std::move(options)) {
   for (const auto& [name, entry] : options_.linked_plugins) load(name, "it is part of the program", reporter);
   if (!options_.linked_plugins.empty())
     options_.backend_path.clear();
@@ -138,14 +141,26 @@ Registry::Registry(RuntimeOptions options, const Reporter& reporter) : options_(
     options_.backend_path = {own_folder() / "quern"};
   std::vector<Path> cpu_files;
   for (const Path& file : plugin_files(options_.backend_path, reporter)) {
+    const std::string name = name_of(file);
     if (to_utf8(file.filename()).starts_with(cpu_prefix)) {
       cpu_files.push_back(file);
+    } else if ((name == "vulkan" || name == "webgpu") && name != wanted && wanted != every_plugin &&
+               std::ranges::any_of(devices_, &DeviceInfo::is_gpu)) {
+      waiting_.insert(name);
     } else {
       load(file, "its ABI version matches", reporter);
     }
   }
   load_cpu_variant(std::move(cpu_files), reporter);
   std::ranges::stable_sort(devices_, std::greater(), &DeviceInfo::rank);
+}
+
+const Registry& Registry::with(std::string_view plugin) const {
+  if (plugin == every_plugin ? waiting_.empty() : !waiting_.contains(plugin)) return *this;
+  const std::lock_guard lock(mutex_);
+  auto& fuller = fuller_[std::string(plugin)];
+  if (!fuller) fuller.reset(new Registry(options_, {}, plugin));
+  return *fuller;
 }
 
 // Decided from names alone: merely loading a library can run instructions that this processor lacks.
@@ -257,31 +272,30 @@ Target Registry::open(std::string_view names, const GpuOptions& gpu) const {
 
 void Registry::check(std::string_view names) const {
   const Target target = open(names);
-  const std::lock_guard lock(checked_->mutex);
+  const std::lock_guard lock(mutex_);
   for (const Device& device : target.devices) {
     if (device.has_own_memory() && options_.disable.empty())
-      checked_->gpus.emplace(device.info().name, device);
+      checked_gpus_.emplace(device.info().name, device);
   }
 }
 
 Device Registry::open_device(std::string_view name) const {
-  for (const DeviceInfo& device : devices_) {
+  const std::string_view plugin_name = name.substr(0, name.find(':'));
+  for (const DeviceInfo& device : with(plugin_name).devices_) {
     if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY
                      : device.name == name || device.name == std::string(name) + ":0") {
-      std::unique_lock lock(checked_->mutex);
-      auto kept = checked_->gpus.extract(device.name);
+      std::unique_lock lock(mutex_);
+      auto kept = checked_gpus_.extract(device.name);
       lock.unlock();
       return kept ? std::move(kept.mapped()) : opened(device, options_);
     }
   }
   std::string message = name.empty() ? "no device can be used" : fmt::format("there is no device {}", name);
-  for (const DeviceInfo& device : devices_) {
-    message += (&device == devices_.data() ? "; those that can be named are " : ", ") + device.name;
+  for (const DeviceInfo& device : devices()) {
+    message += (&device == devices().data() ? "; those that can be named are " : ", ") + device.name;
   }
-  for (const PluginReport& plugin : name == "cpu" ? std::span<const PluginReport>() : plugins_) {
-    const bool is_its_plugin =
-        to_utf8(plugin.path.stem()).substr(plugin_prefix.size()) == name.substr(0, name.find(':'));
-    if (is_its_plugin && !plugin.loaded)
+  for (const PluginReport& plugin : name == "cpu" ? std::span<const PluginReport>() : plugins()) {
+    if (name_of(plugin.path) == plugin_name && !plugin.loaded)
       message += fmt::format("\n  {}: {}", to_utf8(plugin.path.filename()), plugin.reason);
   }
   if (name.empty() || name == "cpu") {

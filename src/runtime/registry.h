@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -54,10 +55,10 @@ struct PluginReport {
 class Registry {
  public:
   // A plugin that cannot be used is a line in plugins() and, if it is broken, a warning; never a failure.
-  Registry(RuntimeOptions options, const Reporter& reporter);
+  Registry(RuntimeOptions options, const Reporter& reporter) : Registry(std::move(options), reporter, "") {}
 
-  std::span<const PluginReport> plugins() const { return plugins_; }
-  std::span<const DeviceInfo> devices() const { return devices_; }  // best first
+  std::span<const PluginReport> plugins() const { return with(every_plugin).plugins_; }
+  std::span<const DeviceInfo> devices() const { return with(every_plugin).devices_; }  // best first
 
   // The named devices, with commas between them, or for no name the best real device. After them come the CPU
   // and the reference, for what those cannot run. `disable` applies to the named devices alone. With no name,
@@ -70,6 +71,14 @@ class Registry {
   const RuntimeOptions& options() const { return options_; }
 
  private:
+  static constexpr std::string_view every_plugin = "*";
+
+  // Once a GPU has been found, our other plugins for GPUs wait until they are `wanted`: each takes a tenth of
+  // a second to list its devices.
+  Registry(RuntimeOptions options, const Reporter& reporter, std::string_view wanted);
+  // This, or if that plugin is waiting, a registry that has loaded it.
+  const Registry& with(std::string_view plugin) const;
+
   std::string_view best_name(const GpuOptions& gpu) const;
   void add_spare_gpus(Target& target) const;
   void load_cpu_variant(std::vector<Path> files, const Reporter& reporter);
@@ -78,12 +87,11 @@ class Registry {
   RuntimeOptions options_;
   std::vector<PluginReport> plugins_;
   std::vector<DeviceInfo> devices_;
+  std::set<std::string, std::less<>> waiting_;
 
-  struct Checked {
-    std::mutex mutex;
-    std::map<std::string, Device> gpus;
-  };
-  std::shared_ptr<Checked> checked_ = std::make_shared<Checked>();
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::unique_ptr<const Registry>> fuller_;  // by the plugin that was wanted
+  mutable std::map<std::string, Device> checked_gpus_;
 };
 
 }  // namespace quern

@@ -32,7 +32,8 @@ constexpr size_t vocabulary = ScriptedModel::token_count;
 class Likeliest : public WithModel, public testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override {
-    const quern_runtime_options devices{.size = sizeof devices, .backend_path = QUERN_GPU_PLUGINS};
+    const std::string folders = to_utf8(test_plugins() / "gpu") + ":" + to_utf8(plugins());
+    const quern_runtime_options devices{.size = sizeof devices, .backend_path = folders.c_str()};
     const quern_model_options options{.size = sizeof options, .device = GetParam()};
     open(ScriptedModel(), &devices, &options);
   }

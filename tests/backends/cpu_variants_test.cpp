@@ -20,7 +20,7 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
     options_.cpu_variant = variant.substr(0, variant.find('_'));
     for (const auto& known : cpu_variants()) {
       if (known.name != options_.cpu_variant || (known.obstacle.empty() && !emulated)) continue;
-      options_.backend_path = {Path(QUERN_TEST_PLUGINS) / known.name};
+      options_.backend_path = {test_plugins() / known.name};
       if (!exists(options_.backend_path[0])) GTEST_SKIP() << "this build has no emulated " << known.name;
     }
     ASSERT_EQ(cpu().info().variant, options_.cpu_variant);

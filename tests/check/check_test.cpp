@@ -13,7 +13,7 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 Target wrong_device() {
-  return open_target("wrong", {.backend_path = {Path(QUERN_TEST_PLUGINS) / "wrong", QUERN_PLUGINS}});
+  return open_target("wrong", {.backend_path = {test_plugins() / "wrong", plugins()}});
 }
 
 TEST(Compare, JudgesTheLargestErrorBesideItsOwnRow) {

@@ -14,7 +14,7 @@ using testing::Not;
 
 constexpr int64_t vocabulary = 50;
 
-MemoryTensors tiny_llama() {
+MemoryTensors tiny_llama(int64_t token_count = vocabulary) {
   MemoryTensors model;
   Random random(3);
   model.settings.set("general.architecture", std::string("llama"));
@@ -35,7 +35,7 @@ MemoryTensors tiny_llama() {
     encode(format::f32, random.floats(64, 4), bytes);
     model.add(name + ".weight", format::f32, {64}, bytes);
   };
-  matrix("token_embd", vocabulary, 64);
+  matrix("token_embd", token_count, 64);
   gain("output_norm");
   for (const std::string layer : {"blk.0.", "blk.1."}) {
     for (const char* name : {"attn_norm", "ffn_norm"}) gain(layer + name);
@@ -80,6 +80,23 @@ TEST_F(Engine, LogitsDoNotDependOnChunksOrThreads) {
         << batch;
   }
   EXPECT_NE(cold(prompt(2, 290)), whole);
+}
+
+TEST_F(Engine, AStepEndsWhenItsLogitsFill128MiB) {
+  model = std::make_shared<Model>(open_device("cpu"), tiny_llama(1 << 17), 1, Reporter());
+  std::vector<BatchEntry> batch = prompt(1, 270);
+  std::vector<int32_t> alone(1), tokens(260);
+  std::vector<float> logits(260);
+  Context(model, {}, {}).evaluate_likeliest(batch, 1, alone, logits);
+  const float last = logits[0];
+  for (BatchEntry& entry : std::span(batch).subspan(10)) entry.wants_logits = true;
+  std::vector<size_t> starts;
+  Context(model, {}, {}).evaluate_likeliest(batch, 1, tokens, logits, [&](size_t done) {
+    starts.push_back(done);
+    return true;
+  });
+  EXPECT_THAT(starts, testing::ElementsAre(0, 10 + 256));
+  EXPECT_EQ(std::pair(tokens.back(), logits.back()), std::pair(alone[0], last));
 }
 
 TEST_F(Engine, APromptAmongEightGivesTheSameLogits) {

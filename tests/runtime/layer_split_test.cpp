@@ -39,7 +39,7 @@ std::vector<float> run_without_first_output(const char* device, const char* disa
   ir::Builder builder;
   const ir::Value shares = softmax(builder.add(ir::Input{"x", ir::Kind::floats, {1, 2}}));
   const Target target =
-      open_target(device, {.backend_path = {QUERN_TEST_PLUGINS "/gpu", QUERN_PLUGINS}, .disable = disable});
+      open_target(device, {.backend_path = {test_plugins() / "gpu", plugins()}, .disable = disable});
   Instance instance(load_program(target, builder.finish({shares, exp(shares)}), MemoryTensors(), 1, {}), {},
                     1);
   const std::array<float, 2> x = {0, -1000};

@@ -34,7 +34,7 @@ class PluginFolder : public testing::Test {
 };
 
 TEST(Registry, LoadsTheBestVariantAndTouchesNoOther) {
-  const Registry registry({{QUERN_PLUGINS}}, {});
+  const Registry registry({{plugins()}}, {});
   EXPECT_EQ(registry.open("").info().variant, best_variant());
   std::stringstream maps;
   maps << std::ifstream("/proc/self/maps").rdbuf();
@@ -45,9 +45,9 @@ TEST(Registry, LoadsTheBestVariantAndTouchesNoOther) {
 }
 
 TEST_F(PluginFolder, BrokenPluginsAreExplainedAndTheRestWork) {
-  copy(Path(QUERN_PLUGINS) / "quern-cpu-baseline.so");
-  copy(Path(QUERN_TEST_PLUGINS) / "quern-other-abi.so");
-  copy(Path(QUERN_TEST_PLUGINS) / "quern-needy.so");
+  copy(plugins() / "quern-cpu-baseline.so");
+  copy(test_plugins() / "quern-other-abi.so");
+  copy(test_plugins() / "quern-needy.so");
   folder.write("quern-text.so", std::string(200, 'x'));
   folder.write("quern-cpu-quantum.so", "");
   const Registry found = registry();
@@ -61,15 +61,15 @@ TEST_F(PluginFolder, BrokenPluginsAreExplainedAndTheRestWork) {
 
 TEST_F(PluginFolder, ABrokenVariantGivesWayWithAWarning) {
   if (best_variant() == "baseline") GTEST_SKIP() << "this processor runs only one variant";
-  copy(Path(QUERN_PLUGINS) / "quern-cpu-baseline.so");
+  copy(plugins() / "quern-cpu-baseline.so");
   folder.write("quern-cpu-" + best_variant() + ".so", "");
   EXPECT_EQ(registry().open("cpu").info().variant, "baseline");
   EXPECT_THAT(warnings, HasSubstr(best_variant()));
 }
 
 TEST_F(PluginFolder, AForcedVariantIsNeverReplaced) {
-  copy(Path(QUERN_PLUGINS) / "quern-cpu-baseline.so");
-  copy(Path(QUERN_PLUGINS) / "quern-reference.so");
+  copy(plugins() / "quern-cpu-baseline.so");
+  copy(plugins() / "quern-reference.so");
   const Registry found = registry("avx3");
   EXPECT_THAT(failure_of(Code::device, [&] { found.open(""); }), HasSubstr("the variant avx3 was asked for"));
   EXPECT_THAT(failure_of(Code::device, [&] { found.open("cuda"); }),
@@ -78,7 +78,7 @@ TEST_F(PluginFolder, AForcedVariantIsNeverReplaced) {
 }
 
 TEST(Registry, ASearchPathMayRepeatAFolder) {
-  const Registry registry({split_search_path(":" QUERN_PLUGINS "::" QUERN_PLUGINS)}, {});
+  const Registry registry({split_search_path(fmt::format(":{0}::{0}", to_utf8(plugins())))}, {});
   EXPECT_EQ(registry.devices().size(), 2);
 }
 

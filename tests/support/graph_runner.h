@@ -24,7 +24,7 @@ struct Sample : CaseBuilder {
 
 // With the CPU and the reference behind it.
 inline Target open_target(std::string_view names, RuntimeOptions options = {}) {
-  if (options.backend_path.empty()) options.backend_path = {QUERN_PLUGINS};
+  if (options.backend_path.empty()) options.backend_path = {plugins()};
   return Registry(std::move(options), {}).open(names);
 }
 

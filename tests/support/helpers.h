@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/shared_library.h"
 
 namespace quern {
 
@@ -25,6 +26,9 @@ std::string failure_of(Code code, Action action) {
   ADD_FAILURE() << "no error was thrown";
   return "";
 }
+
+inline Path plugins() { return own_folder().parent_path() / "lib/quern"; }
+inline Path test_plugins() { return own_folder() / "plugins"; }
 
 // A new folder with an awkward name, removed with everything in it.
 class TemporaryFolder {

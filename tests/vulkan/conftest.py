@@ -1,10 +1,13 @@
 import os
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 from program import Program
 from scripted_model import write_scripted
+from tiny_models import VOCABULARY, float64_logits, relative_error, write_llama
 
 # scripts/install-vulkan-drivers puts these here.
 PREFIX = Path(__file__).resolve().parents[2] / "build/vulkan"
@@ -13,12 +16,21 @@ DRIVERS = {
     "SwiftShader": Path("/usr/lib/chromium/vk_swiftshader_icd.json"),
 }
 LOADER = PREFIX / "lib/libvulkan.so.1"
+WGPUS_OWN_FAULTS = [
+    "VUID-StandaloneSpirv-None-10684",
+    "VUID-StandaloneSpirv-MemorySemantics-10871",
+    "VUID-vkDestroyDevice-device-05137",
+]
+
+TOKENS = np.random.default_rng(1).integers(VOCABULARY, size=64).tolist()
+# llama.cpp's error on this file and these tokens.
+BOUND = 0.026
 
 
 class OnVulkan(Program):
     """quern on one driver, through odd_loader.cpp and under the validation layer, which must stay silent."""
 
-    def __init__(self, build, folder, driver, variables):
+    def __init__(self, build, folder, driver, plugin, variables):
         super().__init__(build / "bin/quern", folder / "empty cache", timeout=900)
         self.log = folder / "log"
         self.log.mkdir(exist_ok=True)
@@ -30,6 +42,7 @@ class OnVulkan(Program):
             "ODD_LOG": str(self.log),
             "QUERN_CACHE": str(self.cache),
             "MESA_SHADER_CACHE_DIR": str(PREFIX / "shader cache"),
+            "GALLIVM_PERF": "nopt",  # lavapipe spends far longer building shaders than running them
             # Once a driver is unloaded, what its globals held looks like a leak.
             "VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING": "1",
             "LSAN_OPTIONS": f"suppressions={Path(__file__).parent}/leaks.txt:print_suppressions=0",
@@ -37,6 +50,16 @@ class OnVulkan(Program):
             "VK_KHRONOS_VALIDATION_REPORT_FLAGS": "error,warn",
             "VK_KHRONOS_VALIDATION_CHECK_SHADERS_CACHING": "false",
         } | {name: str(value) for name, value in variables.items()}
+        if plugin != "vulkan":
+            self.environment["VK_KHRONOS_VALIDATION_MESSAGE_ID_FILTER"] = ",".join(WGPUS_OWN_FAULTS)
+        if plugin:  # The other one's calls would be logged too.
+            plugins = folder / f"with {plugin}"
+            plugins.mkdir(exist_ok=True)
+            for file in (build / "lib/quern").iterdir():
+                is_other = file.stem in {"quern-vulkan", "quern-webgpu"} - {f"quern-{plugin}"}
+                if not is_other and not (plugins / file.name).exists():
+                    (plugins / file.name).symlink_to(file)
+            self.environment["QUERN_BACKEND_PATH"] = str(plugins)
 
     def run(self, *arguments, **options):
         for file in self.log.iterdir():
@@ -66,10 +89,10 @@ def plugin(build):
 
 @pytest.fixture
 def on(build, tmp_path):
-    def program(driver="lavapipe", **variables):
+    def program(driver="lavapipe", plugin="vulkan", **variables):
         if not LOADER.exists() or not DRIVERS[driver].exists():
             pytest.skip(f"{driver} or the validation layer is not installed")
-        return OnVulkan(build, tmp_path, driver, variables)
+        return OnVulkan(build, tmp_path, driver, plugin, variables)
 
     return program
 
@@ -77,3 +100,24 @@ def on(build, tmp_path):
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     return write_scripted(tmp_path_factory.mktemp("model") / "scripted.gguf", noise=0.001)
+
+
+@pytest.fixture(scope="session")
+def tiny(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    command = ["convert", write_llama(folder / "f32.gguf"), "-o", folder / "tiny.gguf", "--type", "q4_k_m"]
+    subprocess.run([build / "bin/quern", *command], check=True)
+    return folder / "tiny.gguf"
+
+
+@pytest.fixture
+def logits(tiny, tmp_path):
+    def run(quern, device="vulkan"):
+        """A step of 61 tokens, and one of three."""
+        ids = ",".join(map(str, TOKENS))
+        quern("logits", tiny, "--tokens", ids, "-b", 61, "-o", tmp_path / "logits.npy", "--device", device)
+        found = np.load(tmp_path / "logits.npy")
+        assert relative_error(found, float64_logits(tiny, TOKENS)) < BOUND
+        return found
+
+    return run

@@ -132,10 +132,10 @@ void bind_pipeline(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipeli
 }
 
 void bind_set(VkCommandBuffer commands, VkPipelineBindPoint point, VkPipelineLayout layout, uint32_t first,
-              uint32_t /*count*/, const VkDescriptorSet* sets, uint32_t /*offset_count*/,
-              const uint32_t* /*offsets*/) {
-  held_for(commands).bind_set = [=, set = *sets] {
-    real<bind_set>.load()(commands, point, layout, first, 1, &set, 0, nullptr);
+              uint32_t /*count*/, const VkDescriptorSet* sets, uint32_t offset_count,
+              const uint32_t* offsets) {
+  held_for(commands).bind_set = [=, set = *sets, kept = std::vector(offsets, offsets + offset_count)] {
+    real<bind_set>.load()(commands, point, layout, first, 1, &set, offset_count, kept.data());
   };
 }
 
@@ -150,16 +150,18 @@ void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   note("groups", std::max({x, y, z}));
   Unordered& held = held_for(commands);
   held.work.emplace_back([=, state = std::array{held.bind_pipeline, held.bind_set, held.push}] {
-    for (const auto& set : state) set();
+    for (const auto& set : state) {
+      if (set) set();
+    }
     real<dispatch>.load()(commands, x, y, z);
   });
 }
 
-void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t /*count*/,
-          const VkBufferCopy* regions) {
+void copy(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count, const VkBufferCopy* regions) {
   note("copied_bytes", regions->size);
-  held_for(commands).work.emplace_back(
-      [=, region = *regions] { real<copy>.load()(commands, from, to, 1, &region); });
+  held_for(commands).work.emplace_back([=, kept = std::vector(regions, regions + count)] {
+    real<copy>.load()(commands, from, to, count, kept.data());
+  });
 }
 
 void barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after,
@@ -189,14 +191,10 @@ void replace(std::string_view name, std::string_view wanted, PFN_vkVoidFunction&
   function = reinterpret_cast<PFN_vkVoidFunction>(Ours);
 }
 
-}  // namespace
+PFN_vkVoidFunction find_for_device(VkDevice device, const char* name);
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-[[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
-                                                                        const char* name) {
-  static const auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
-      dlsym(dlopen(std::getenv("ODD_LOADER"), RTLD_NOW), "vkGetInstanceProcAddr"));
-  PFN_vkVoidFunction function = find(instance, name);
+PFN_vkVoidFunction replaced(const char* name, PFN_vkVoidFunction function) {
+  replace<find_for_device>(name, "vkGetDeviceProcAddr", function);
   replace<create_instance>(name, "vkCreateInstance", function);
   replace<get_properties>(name, "vkGetPhysicalDeviceProperties", function);
   replace<create_module>(name, "vkCreateShaderModule", function);
@@ -212,4 +210,18 @@ void replace(std::string_view name, std::string_view wanted, PFN_vkVoidFunction&
   replace<copy>(name, "vkCmdCopyBuffer", function);
   replace<submit>(name, "vkQueueSubmit", function);
   return function;
+}
+
+PFN_vkVoidFunction find_for_device(VkDevice device, const char* name) {
+  return replaced(name, real<find_for_device>.load()(device, name));
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+[[gnu::visibility("default")]] PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance,
+                                                                        const char* name) {
+  static const auto find = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
+      dlsym(dlopen(std::getenv("ODD_LOADER"), RTLD_NOW), "vkGetInstanceProcAddr"));
+  return replaced(name, find(instance, name));
 }

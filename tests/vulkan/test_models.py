@@ -1,36 +1,9 @@
 """Whole models, also on devices of other kinds and with lower limits than the drivers' own."""
 
-import subprocess
-
 import numpy as np
 import pytest
-from tiny_models import VOCABULARY, float64_logits, relative_error, write_llama
 
 DISCRETE = 2
-TOKENS = np.random.default_rng(1).integers(VOCABULARY, size=64).tolist()
-# llama.cpp's error on this file and these tokens.
-BOUND = 0.026
-
-
-@pytest.fixture(scope="module")
-def tiny(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    command = ["convert", write_llama(folder / "f32.gguf"), "-o", folder / "tiny.gguf", "--type", "q4_k_m"]
-    subprocess.run([build / "bin/quern", *command], check=True)
-    return folder / "tiny.gguf"
-
-
-@pytest.fixture
-def logits(tiny, tmp_path):
-    def run(quern):
-        """A step of 61 tokens, and one of three."""
-        ids = ",".join(map(str, TOKENS))
-        quern("logits", tiny, "--tokens", ids, "-b", 61, "-o", tmp_path / "logits.npy", "--device", "vulkan")
-        found = np.load(tmp_path / "logits.npy")
-        assert relative_error(found, float64_logits(tiny, TOKENS)) < BOUND
-        return found
-
-    return run
 
 
 @pytest.mark.unsanitized("slow")

@@ -101,8 +101,6 @@ class Tab:
 
 @pytest.fixture(scope="session")
 def package():
-    if os.environ.get("QUERN_SANITIZED"):
-        pytest.skip("the sanitizers do not reach into a browser")
     if not (PACKAGE / "index.html").exists():
         pytest.skip("the JavaScript package is not built: run scripts/test web")
     return PACKAGE

@@ -1,20 +1,32 @@
-"""WebGPU. A software adapter is slow, so these have a file of their own."""
+"""WebGPU. A software adapter takes seconds over each shader, so these have a file of their own."""
+
+import pytest
 
 START = """
 window.outcome = undefined;
-quern.check({...watched, device: 'webgpu', defaultLimits: true, threads: 1})
+quern.check({...watched, device: 'webgpu', threads: 1, ...given})
     .then(report => outcome = report, error => outcome = {error: error.message});
 """
 
 
-def test_the_conformance_suite_passes_within_the_default_limits(tab):
-    tab.run(START)
+def check(tab, **options):
+    tab.run(START, **options)
     wait = "await new Promise(resolve => setTimeout(resolve, 1000)); return outcome;"
     report = tab.wait(lambda: tab.run(wait), seconds=1800)
     assert "error" not in report, report
     assert report["backend"]["device"] == "webgpu"
     assert report["failures"] == [] and report["failed"] == 0
-    assert report["passed"] > 500, report["skips"]
+    assert report["passed"] > 0 and not any(op["skipped"] for op in report["ops"]), report["skips"]
+    return {skip["reason"].split()[0] for skip in report["skips"]}
+
+
+def test_the_conformance_suite_passes_within_the_default_limits(tab):
+    assert check(tab, simpleTier=True) >= {"softmax.subgroup", "matmul.rows.dot", "matmul.tiles.f16"}
+
+
+@pytest.mark.parametrize("op", ["softmax", "layer_norm"])
+def test_subgroups_are_used_where_they_are_offered(tab, op):
+    assert check(tab, op=op) == set()
 
 
 def test_generating(tab, scripted):

@@ -38,14 +38,14 @@ function planThreads(options: BackendOptions): Pick<Plan, 'threads'|'threadsReas
 }
 
 async function planDevice(engine: Engine, options: CheckOptions): Promise<Pick<Plan, 'gpu'|'deviceReason'>> {
-  const {device = 'auto', defaultLimits = false} = options;
+  const {device = 'auto', simpleTier = false} = options;
   if (device === 'cpu') return {deviceReason: 'The CPU, as asked.'};
   if (device !== 'auto' && device !== 'webgpu') {
     throw new QuernError('invalid_argument', `there is no device "${device}": use auto, webgpu or cpu`);
   }
   let gpu: GpuFacts;
   try {
-    gpu = await engine.send({command: 'open-gpu', defaultLimits}, options);
+    gpu = await engine.send({command: 'open-gpu', simpleTier}, options);
   } catch (error) {
     if (!(error instanceof QuernError) || error.code !== 'device') throw error;
     if (device === 'auto') return {deviceReason: `The CPU, since ${messageOf(error)}.`};

@@ -59,22 +59,23 @@ export class Gpu {
   #unsentBytes = 0;
   #fault = '';
 
-  /** With `defaultLimits`, it asks for no more than every adapter has, apart from features. */
-  static async open(options: {defaultLimits?: boolean} = {}): Promise<Gpu> {
+  static async open(simpleTier: boolean): Promise<Gpu> {
     if (!navigator.gpu)
       throw new Error(
           isSecureContext ? 'this browser has no WebGPU' : 'WebGPU needs a page served over HTTPS');
     const adapter = await navigator.gpu.requestAdapter({powerPreference: 'high-performance'});
     if (!adapter) throw new Error('the browser offers no WebGPU adapter for this machine');
     const {maxBufferSize, maxStorageBufferBindingSize} = adapter.limits;
-    const device = await adapter.requestDevice({
+    const device = await adapter.requestDevice(simpleTier ? {} : {
       requiredFeatures: ['shader-f16', 'subgroups'].filter(name => adapter.features.has(name)),
-      requiredLimits: options.defaultLimits ? {} : {maxBufferSize, maxStorageBufferBindingSize},
+      requiredLimits: {maxBufferSize, maxStorageBufferBindingSize},
     });
-    return new Gpu(adapter, device);
+    return new Gpu(adapter, device, simpleTier);
   }
 
-  private constructor(private readonly adapter: GPUAdapter, private readonly device: GPUDevice) {
+  private constructor(
+      private readonly adapter: GPUAdapter, private readonly device: GPUDevice,
+      private readonly simpleTier: boolean) {
     const {description, vendor, architecture, isFallbackAdapter} = adapter.info;
     this.description = description || `${vendor} ${architecture}`.trim() || 'a GPU';
     this.isSoftware = isFallbackAdapter ?? false;
@@ -135,7 +136,7 @@ export class Gpu {
       description: this.description,
       f16: this.device.features.has('shader-f16'),
       subgroups: this.device.features.has('subgroups') && !!language?.has('subgroup_id'),
-      dot: !!language?.has('packed_4x8_integer_dot_product'),
+      dot: !this.simpleTier && !!language?.has('packed_4x8_integer_dot_product'),
       bindingBytes: this.device.limits.maxStorageBufferBindingSize,
       bufferBytes: this.device.limits.maxBufferSize,
       size: this.isSoftware ? 0 :

@@ -16,7 +16,7 @@ export interface GpuFacts {
 
 export interface OpenGpu {
   command: 'open-gpu';
-  defaultLimits: boolean;
+  simpleTier: boolean;
 }
 
 export interface Start {

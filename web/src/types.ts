@@ -163,8 +163,8 @@ export type Model = TextModel|SpeechModel;
 export interface CheckOptions extends BackendOptions {
   /** Only this op's cases. */
   op?: string;
-  /** Ask WebGPU for no more than every adapter has. */
-  defaultLimits?: boolean;
+  /** Ask WebGPU for no more than every adapter has: its default limits, and no optional feature. */
+  simpleTier?: boolean;
 }
 
 export interface Tally {

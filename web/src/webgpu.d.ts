@@ -17,7 +17,7 @@ interface GPUAdapter {
   readonly features: ReadonlySet<string>;
   readonly limits: GPULimits;
   readonly info: {vendor: string; architecture: string; description: string; isFallbackAdapter?: boolean};
-  requestDevice(options: {requiredFeatures: string[]; requiredLimits: Partial<GPULimits>}):
+  requestDevice(options: {requiredFeatures?: string[]; requiredLimits?: Partial<GPULimits>}):
       Promise<GPUDevice>;
 }
 

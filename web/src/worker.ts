@@ -15,10 +15,10 @@ function withoutMountPoint(message: unknown): string {
   return String(message).replaceAll(`${mountPoint}/`, '');
 }
 
-async function openGpu(defaultLimits: boolean): Promise<GpuFacts> {
+async function openGpu(simpleTier: boolean): Promise<GpuFacts> {
   try {
     if (navigator.gpu && !hasJspi) throw new Error('this browser lacks JSPI, which quern needs for WebGPU');
-    gpu = await Gpu.open({defaultLimits});
+    gpu = await Gpu.open(simpleTier);
     return {description: gpu.description, isSoftware: gpu.isSoftware};
   } catch (error) {
     throw new QuernError('device', messageOf(error));
@@ -50,7 +50,7 @@ async function call({request, samples, stop}: Call): Promise<unknown> {
 
 async function obey(command: Command): Promise<unknown> {
   switch (command.command) {
-    case 'open-gpu': return openGpu(command.defaultLimits);
+    case 'open-gpu': return openGpu(command.simpleTier);
     case 'call': return call(command);
     case 'start':
       if (!command.usesGpu) {

@@ -50,7 +50,7 @@ class Driver final : public shaders::Driver {
 };
 
 Offer offer_of(WGPUAdapter adapter) {
-  WGPUAdapterInfo info = {};
+  WGPUAdapterInfo info = {.adapterType = WGPUAdapterType_Unknown};
   WGPULimits limits = {};
   wgpuAdapterGetInfo(adapter, &info);
   wgpuAdapterGetLimits(adapter, &limits);

@@ -104,7 +104,8 @@ void Gpu::write(WGPUBuffer buffer, int64_t offset, std::span<const uint8_t> byte
   wgpuQueueWriteBuffer(queue.get(), buffer, offset, bytes.data(), bytes.size());
   check("writing to the device");
   // It holds a copy of each write until that has been sent.
-  if ((unsent_bytes_ += std::ssize(bytes)) < 64 << 20) return;
+  unsent_bytes_ += std::ssize(bytes);
+  if (unsent_bytes_ < 64 << 20) return;
   unsent_bytes_ = 0;
   const WGPUSubmissionIndex sent = wgpuQueueSubmitForIndex(queue.get(), 0, nullptr);
   wgpuDevicePoll(device.get(), 1, &sent);
