@@ -57,7 +57,9 @@ endif()
 
 # These only describe graphs and reports. Optimising them would double the layers' build time.
 file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp src/runtime/plan.cpp)
-set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
+if(NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
+  set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
 
 include(cmake/plugins.cmake)
 include(cmake/cuda.cmake)

@@ -34,7 +34,7 @@ function(quern_cpu_variant variant)
   endif()
   if(is_watched AND QUERN_SANITIZE MATCHES address)
     target_compile_options(quern-cpu-${variant} PRIVATE -O1) # or vectors stay in memory, and tests take minutes
-  elseif(NOT is_watched AND NOT QUERN_UNITY_KERNELS)
+  elseif(NOT is_watched AND NOT QUERN_UNITY_ALWAYS)
     # What a compiler inlines depends on the size of the file, and these were tuned one by one.
     set_target_properties(quern-cpu-${variant} PROPERTIES UNITY_BUILD OFF QUERN_PLAIN ON)
   endif()

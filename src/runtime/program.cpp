@@ -64,8 +64,8 @@ Program::Staging Program::staging(ir::Sizes bounds) const {
     for (const ir::Id id : part.outputs()) {
       if (std::ranges::count(graph_.outputs(), id) > 0) continue;
       staging.offsets[id] = staging.bytes;
-      staging.bytes =
-          std::min(staging.bytes + round_up(4 * graph_[id].type.elements(bounds), 64), INT64_MAX / 4);
+      staging.bytes = std::min<int64_t>(staging.bytes + round_up(4 * graph_[id].type.elements(bounds), 64),
+                                        INT64_MAX / 4);
     }
   }
   return staging;

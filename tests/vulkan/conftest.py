@@ -65,7 +65,7 @@ class OnVulkan(Program):
         for file in self.log.iterdir():
             file.unlink()
         result = super().run(*arguments, **options)
-        assert "Validation" not in "".join(result) and "instance_flags" in self.calls()
+        assert "MessageID" not in "".join(result) and "instance_flags" in self.calls()
         assert "self-test" not in result[1] or {"ODD_WRONG", "ODD_UNBUILT"} & self.environment.keys()
         return result
 

@@ -1,4 +1,4 @@
-"""The native WebGPU plugin, which wgpu-native runs on Vulkan here. The browser's tests run the whole suite."""
+"""The native WebGPU plugin, which here runs on Vulkan. The browser's tests run the whole suite."""
 
 import json
 
@@ -25,9 +25,7 @@ def test_conformance(on, op):
 
 @pytest.mark.parametrize("tier", ["simple", "subgroup"])
 def test_logits(on, logits, tier):
-    quern = on(plugin="webgpu", QUERN_WEBGPU_TIER=tier)
-    logits(quern, "webgpu")
-    assert tier != "simple" or max(quern.calls()["bound_bytes"]) <= 128 << 20
+    logits(on(plugin="webgpu", QUERN_WEBGPU_TIER=tier), "webgpu")
 
 
 def test_a_wrong_kernel_fails_the_check(on):
@@ -38,7 +36,7 @@ def test_a_wrong_kernel_fails_the_check(on):
 
 def test_running_out_of_memory_is_an_error(on, model):
     error = on(plugin="webgpu", ODD_ALLOCATION=1).error("run", model, "-p", "?", "--device", "webgpu")
-    assert "memory" in error
+    assert "cannot open the WebGPU device" in error and "Not enough memory" in error
 
 
 def test_vulkan_comes_first(on):

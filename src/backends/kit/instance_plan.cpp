@@ -26,7 +26,7 @@ InstancePlan::InstancePlan(std::span<const Buffer> buffers, std::span<const Acce
 int64_t InstancePlan::append(int64_t size) {
   const int64_t offset = bytes;
   if (guarded) guards_.push_back(offset + size);
-  bytes = std::min(bytes + round_up(size + (guarded ? guard_bytes : 0), alignment_), INT64_MAX / 4);
+  bytes = std::min<int64_t>(bytes + round_up(size + (guarded ? guard_bytes : 0), alignment_), INT64_MAX / 4);
   return offset;
 }
 

@@ -92,9 +92,11 @@ struct Attention {
       tile_rows /= 2;
     const int64_t splits = std::min(possible, divide_up(groups_when_split(frame.device) * tile_rows,
                                                         std::max<int64_t>(tokens * heads(), 1)));
+    // A small device is slow to build pipelines, so its rarer sizes of head share one.
+    const bool has_own = frame.device.is_roomy || size() % 64 == 0;
     launch(frame, keys,
            {shader,
-            {static_cast<uint32_t>(tile_rows), static_cast<uint32_t>(width()),
+            {static_cast<uint32_t>(tile_rows), static_cast<uint32_t>(has_own ? width() : 0),
              position_keys != kit::no_buffer ? 1U : 0U}},
            tile_rows, splits);
     if (splits == 1) return;
@@ -208,7 +210,7 @@ void emit(const Site& site, const ir::Attention& op) {
   add_attention(site, job, [pages = site.type(1).shape[0], &table = site.type(4), &op](const Frame& frame) {
     const int64_t entries = table.elements(frame.sizes);
     return Keys{pages.at(frame.bounds),
-                std::min(entries * ir::page_tokens, op.window > 0 ? op.window : INT64_MAX), entries};
+                std::min<int64_t>(entries * ir::page_tokens, op.window > 0 ? op.window : INT64_MAX), entries};
   });
 }
 

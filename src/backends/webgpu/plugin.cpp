@@ -41,7 +41,7 @@ std::vector<kit::DeviceEntry> devices() {
   std::vector<kit::DeviceEntry> entries;
   for (const Adapter& adapter : find_adapters()) {
     const shaders::Tier tier = abilities_of(adapter.offer, shaders::Tier::matrix).tier();
-    const auto open = [adapter](const kit::Options& options) {
+    const auto open = [adapter = adapter](const kit::Options& options) {
       return std::make_unique<Device>(
           adapter, shaders::highest_tier(kit::option(options, "webgpu_tier"), "QUERN_WEBGPU_TIER"));
     };

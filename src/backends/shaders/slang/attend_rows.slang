@@ -6,13 +6,16 @@
 [[vk::constant_id(1)]]
 const uint tile_rows = 1;
 [[vk::constant_id(2)]]
-const uint width = 16;  // of a head, in quads
+const uint known_width = 16;  // of a head, in quads; if 0, the job tells
 [[vk::constant_id(3)]]
 const bool relative = false;
 
 groupshared float4 queries[256];  // and at the end, the threads' sums
 groupshared float4 weights[128];
 groupshared uint slots[128];
+
+[ForceInline]
+uint width() { return known_width != 0 ? known_width : job.cells.width(); }
 
 float relative_score(Tile tile, uint row, uint position) {
   let distance = job.length - 1 - tile.token(row) % job.length + position;
@@ -27,14 +30,14 @@ float relative_score(Tile tile, uint row, uint position) {
 // Loads are made eight at a time, ahead of their use.
 float4 products_with_key(uint first_quad) {
   float4 products = 0;
-  for (uint first = 0; first < width; first += 8) {
+  for (uint first = 0; first < width(); first += 8) {
     uint4 key[8];
-    UNROLLED(i, 8, 8) key[i] = job.keys.quad(first_quad + min(first + i, width - 1) * page_tokens);
+    UNROLLED(i, 8, 8) key[i] = job.keys.quad(first_quad + min(first + i, width() - 1) * page_tokens);
     UNROLLED(i, 8, 8) {
-      if (width % 8 != 0 && first + i >= width)
+      if (width() % 8 != 0 && first + i >= width())
         continue;
       UNROLLED(row, tile_rows, 4) {
-        let place = 2 * (row * width + first + i);
+        let place = 2 * (row * width() + first + i);
         products[row] += dot(widen(key[i].xy), queries[place]) + dot(widen(key[i].zw), queries[place + 1]);
       }
     }
@@ -43,13 +46,13 @@ float4 products_with_key(uint first_quad) {
 }
 
 void add_values(uint kv_head, uint count, uint thread, inout float4 sums[4][2]) {
-  let sharers = 128 / width;
-  let loads = min(width, 8);
-  for (uint first = thread / width; first < count && thread < sharers * width; first += loads * sharers) {
+  let sharers = 128 / width();
+  let loads = known_width != 0 ? min(known_width, 8) : 8;
+  for (uint first = thread / width(); first < count && thread < sharers * width(); first += loads * sharers) {
     uint4 value[8];
     UNROLLED(i, loads, 8)
     value[i] = job.values.quad(
-        job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width));
+        job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width()));
     UNROLLED(i, loads, 8) {
       if (first + i * sharers >= count)
         continue;
@@ -68,8 +71,8 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     return;
   let tile = Tile(group, tile_rows);
   tile.find_sights(thread);
-  for (uint i = thread; i < tile_rows * 2 * width; i += 128)
-    queries[i] = tile.four_of_query(i / (2 * width), i % (2 * width) * 4);
+  for (uint i = thread; i < tile_rows * 2 * width(); i += 128)
+    queries[i] = tile.four_of_query(i / (2 * width()), i % (2 * width()) * 4);
   meet();
 
   float4 highest = unseen, totals = 0;
@@ -110,15 +113,15 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     queries[2 * thread] = sums[row][0];
     queries[2 * thread + 1] = sums[row][1];
     meet();
-    if (thread >= 2 * width || row >= tile.rows)
+    if (thread >= 2 * width() || row >= tile.rows)
       continue;
     float4 sum = 0;
     [loop]
-    for (uint sharer = 0; sharer < 128 / width; ++sharer) sum += queries[2 * sharer * width + thread];
+    for (uint sharer = 0; sharer < 128 / width(); ++sharer) sum += queries[2 * sharer * width() + thread];
     if (job.splits == 1) {
       tile.store(row, 4 * thread, sum * inverse_of(totals[row]));
     } else {
-      let part = (tile.query(row) * job.splits + tile.split) * (2 * width + 1);
+      let part = (tile.query(row) * job.splits + tile.split) * (2 * width() + 1);
       job.y.set_quad(part + 1 + thread, asuint(sum));
       if (thread == 0)
         job.y.set_quad(part, asuint(float4(highest[row], totals[row], 0, 0)));

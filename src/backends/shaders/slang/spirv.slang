@@ -51,7 +51,10 @@ uint4 load_quad<let slot : int>(uint i) {
   return quads_3[i];
 }
 
+// Left as calls, these make attention nearly three times as slow on an H100.
+[ForceInline]
 void store_word(uint i, uint value) { words_3[i] = value; }
+[ForceInline]
 void store_quad(uint i, uint4 value) { quads_3[i] = value; }
 
 // For a shader that defines COUNTS. Adds one to a written word, and gives what it was.

@@ -48,10 +48,12 @@ uint3 agreed(uint3 value, uint thread) {
 
 #if COUNTS
 uint written_word(uint i) { return quads_3[i / 4].words[i % 4].load(); }
+[ForceInline]
 void store_word(uint i, uint value) { quads_3[i / 4].words[i % 4].store(value); }
 uint count_one(uint i) { return quads_3[i / 4].words[i % 4].add(1); }
 #else
 uint written_word(uint i) { return quads_3[i / 4].words[i % 4]; }
+[ForceInline]
 void store_word(uint i, uint value) { quads_3[i / 4].words[i % 4] = value; }
 #endif
 
@@ -81,6 +83,7 @@ uint4 load_quad<let slot : int>(uint i) {
   return quads_2[i];
 }
 
+[ForceInline]
 void store_quad(uint i, uint4 value) {
 #if !COUNTS
   quads_3[i] = { { value.x, value.y, value.z, value.w } };
