@@ -1,4 +1,4 @@
-// In a browser: requests to the JavaScript that runs this module. docs/browser.md lists them.
+// In a browser: requests to the JavaScript that runs this module. web/src/worker.ts answers them.
 #pragma once
 
 #include <cstdint>
