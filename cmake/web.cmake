@@ -23,6 +23,7 @@ foreach(variant simd128 relaxed)
 endforeach()
 target_compile_options(quern-cpu-relaxed PRIVATE -mrelaxed-simd)
 
+set(site ${PROJECT_SOURCE_DIR}/build/web/site)
 set(imports ${PROJECT_SOURCE_DIR}/src/web/imports.js)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "")
 
@@ -31,7 +32,7 @@ function(quern_web_module name variant)
   add_executable(quern-${name} ${PROJECT_BINARY_DIR}/empty.c)
   target_link_libraries(quern-${name} PRIVATE quern_web quern_api quern-cpu-${variant} quern-webgpu quern-reference)
   set_target_properties(quern-${name} PROPERTIES LINK_DEPENDS ${imports} EXPORT_COMPILE_COMMANDS OFF
-                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/build/web/package/wasm)
+                        RUNTIME_OUTPUT_DIRECTORY ${site}/wasm)
   # At higher levels the linker would shorten the names that the package looks for. After inlining, Binaryen copies
   # constants to each use, where a browser builds a vector in three instructions: that halves a kernel's speed.
   target_link_options(quern-${name} PRIVATE -O2 --no-entry -Wno-version-check --js-library=${imports} -lworkerfs.js
@@ -56,3 +57,13 @@ foreach(kind single threads)
     quern_web_module(${kind}-simd128 simd128)
   endif()
 endforeach()
+
+if(NOT QUERN_MEMORY64)
+  set(node_folder ${PROJECT_SOURCE_DIR}/build/emscripten)
+  file(GLOB page_files CONFIGURE_DEPENDS web/page/*.css web/page/*.svg)
+  add_custom_target(site ALL WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+    COMMAND ${CMAKE_COMMAND} -E rm -rf ${site}/src ${site}/page
+    COMMAND ${node_folder}/bin/node ${node_folder}/lib/node_modules/typescript/bin/tsc --project web
+    COMMAND ${CMAKE_COMMAND} -E copy web/package.json web/README.md web/page/index.html LICENSE ${site}
+    COMMAND ${CMAKE_COMMAND} -E copy ${page_files} ${site}/page)
+endif()

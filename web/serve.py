@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-PACKAGE = Path(__file__).resolve().parent.parent / "build/web/package"
+PACKAGE = Path(__file__).resolve().parent.parent / "build/web/site"
 
 
 class Site(ThreadingHTTPServer):

@@ -14,7 +14,7 @@ from program import Program
 from scripted_model import write_scripted
 
 ROOT = Path(__file__).resolve().parents[2]
-PACKAGE = Path(os.environ.get("QUERN_PACKAGE", ROOT / "build/web/package"))
+PACKAGE = Path(os.environ.get("QUERN_PACKAGE", ROOT / "build/web/site"))
 Site = runpy.run_path(str(ROOT / "web/serve.py"))["Site"]
 
 FLAGS = [
