@@ -39,7 +39,7 @@ function(quern_web_module name variant)
     -sEXPORT_ES6 -sENVIRONMENT=web,worker -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=${most_memory} -sSTACK_SIZE=2MB
     -sBINARYEN_EXTRA_PASSES=--skip-pass=inlining-optimizing
     -sAUTO_NATIVE_LIBRARIES=0 -sEXPORTED_FUNCTIONS=_quern_call,_quern_allocate,_quern_release
-    -sEXPORTED_RUNTIME_METHODS=FS,WORKERFS,HEAPU8,wasmMemory)
+    -sEXPORTED_RUNTIME_METHODS=FS,WORKERFS,wasmMemory)
   if(name MATCHES threads)
     # A worker that is started later would wait for this thread to be idle. `check` has two teams at once.
     target_link_options(quern-${name} PRIVATE -pthread -Wno-pthreads-mem-growth -sPTHREAD_POOL_SIZE_STRICT=2

@@ -55,6 +55,7 @@ struct PluginReport {
 class Registry {
  public:
   // A plugin that cannot be used is a line in plugins() and, if it is broken, a warning; never a failure.
+  // One that waits until it is wanted gives its reason to whoever names it, in place of the warning.
   Registry(RuntimeOptions options, const Reporter& reporter) : Registry(std::move(options), reporter, "") {}
 
   std::span<const PluginReport> plugins() const { return with(every_plugin).plugins_; }

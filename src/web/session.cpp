@@ -21,18 +21,8 @@ const char* text_of(const json& request, const char* key) {
   return found == request.end() || found->is_null() ? nullptr : found->get_ref<const std::string&>().c_str();
 }
 
-template <class Function, class... Args>
-json parsed(Function function, Args... args) {
-  return json::parse(make<client::Returned<char>>(function, args...).get());
-}
-
 json description(const char* task, const auto& info, int32_t threads) {
-  return {{"task", task},
-          {"architecture", info.architecture},
-          {"device", info.device},
-          {"deviceDescription", info.device_description},
-          {"deviceVariant", info.device_variant},
-          {"threads", threads}};
+  return {{"task", task}, {"architecture", info.architecture}, {"threads", threads}};
 }
 
 }  // namespace
@@ -43,7 +33,6 @@ json Session::serve(const json& request, std::span<const float> samples) {
     runtime_ = make<client::Runtime>(quern_runtime_create, &options);
   }
   const std::string op = request.at("op");
-  if (op == "devices") return parsed(quern_runtime_describe, runtime_.get());
   if (op == "load") return load(request);
   if (op == "generate") return generate(request);
   if (op == "bench") return bench(request);
@@ -190,7 +179,7 @@ json Session::check(const json& request) const {
                                        .devices = text_of(request, "device"),
                                        .op = text_of(request, "only"),
                                        .threads = request.value("threads", 0)};
-  return parsed(quern_check, runtime_.get(), &options);
+  return json::parse(make<client::Returned<char>>(quern_check, runtime_.get(), &options).get());
 }
 
 }  // namespace quern::web

@@ -1,5 +1,6 @@
 """The package's interface, on a model whose replies are known."""
 
+import gzip
 import json
 import subprocess
 from pathlib import Path
@@ -35,8 +36,60 @@ def test_the_loader_picks_each_build_and_it_runs(open_tab, scripted, name, suffi
     assert backend["threads"] == (2 if name == "threads" else 1)
     assert "software adapter" in backend["reason"]
     assert ("COOP and COEP" in backend["reason"]) == bool(tab.warnings()) == (name == "single")
-    assert {"": "", "-simd128": "lacks relaxed SIMD", "-64": "takes 4.7 GiB"}[suffix] in backend["reason"]
+    assert ("lacks relaxed SIMD" in backend["reason"]) == (suffix == "-simd128")
+    assert ("takes 4.7 GiB" in backend["reason"]) == (suffix == "-64")
     assert tab.run(YES) == "Yes€!"
+
+
+def test_the_conformance_suite_passes_without_relaxed_simd(open_tab):
+    tab = open_tab(isolated=False, build="single-simd128")
+    report = tab.run(NO_RELAXED_SIMD + "return quern.check({device: 'cpu'});")
+    assert report["backend"]["build"] == "single-simd128"
+    assert report["passed"] > 500 and report["failed"] == report["skipped"] == 0, report["failures"]
+
+
+def test_the_single_threaded_module_is_small(package, need):
+    need("single")
+    files = package.glob("wasm/quern-single.*")
+    assert 500_000 < sum(len(gzip.compress(file.read_bytes())) for file in files) <= 1_500_000
+
+
+def test_the_single_threaded_module_itself_starts_no_thread(tab, scripted):
+    tab.before_worker(
+        "addEventListener('message', ({data}) => data.request?.threads && (data.request.threads = 8));"
+    )
+    assert load(tab, scripted)["backend"]["threads"] == 1
+    assert tab.run(YES) == "Yes€!"
+
+
+HEAP_IN_RESULTS = """
+const {instantiate} = WebAssembly, post = postMessage;
+let memory;
+WebAssembly.instantiate = async (module, imports) => {
+  const instance = await instantiate(module, imports);
+  memory = instance.exports.memory;
+  return instance;
+};
+self.postMessage = message => {
+  if (message.value?.task) message.value.parameters = memory.buffer.byteLength;
+  post(message);
+};
+"""
+
+
+@pytest.mark.parametrize(("device", "most"), [("cpu", 1.5), ("webgpu", 0.5)])
+def test_the_heap_never_holds_a_second_copy(tab, smollm2, device, most):
+    """A heap never shrinks, and grows by a fifth more than it must."""
+    tab.before_worker(HEAP_IN_RESULTS)
+    paths = [tab.serve(f"/{file.name}", file) for file in smollm2.iterdir() if file.is_file()]
+    model = tab.run(
+        "const files = await Promise.all(given.paths.map(fetchFile));"
+        "return quern.load(files, {device: given.device, contextTokens: 64});",
+        paths=paths,
+        device=device,
+    )
+    assert model["parameters"] < most * model["weightBytes"]
+    assert model["parameters"] % 65536 == 0
 
 
 NO_ROOM_IN_32_BITS = """
@@ -162,6 +215,14 @@ def test_auto_says_when_webgpu_failed(tab, scripted):
     assert "it is lost" in backend["reason"] and "it is lost" in tab.warnings()[-1]
     assert tab.run(YES) == "Yes€!"
     assert "it is lost" in tab.error(LOAD, path="/scripted.gguf", options={"device": "webgpu"})["message"]
+
+
+def test_an_abort_does_not_wait_for_a_recording_to_be_decoded(tab):
+    script = """const {wrapModel} = await import('/src/models.js');
+    OfflineAudioContext.prototype.decodeAudioData = () => new Promise(() => {});
+    const speech = wrapModel(null, '', {}, {task: 'speech'});
+    await all(speech.transcribe(new Blob(), {signal: AbortSignal.timeout(10)}));"""
+    assert tab.error(script)["name"] == "TimeoutError"
 
 
 def test_a_missing_module_is_named(tab, scripted):

@@ -59,7 +59,7 @@ def test_a_download_reports_progress_and_happens_once(tab, hub, fetch):
     assert fetch()["files"] == fetch()["files"] == {"m-Q8_0.gguf": WEIGHTS}
     assert hub.downloads() == ["m-Q8_0.gguf"] and tab.warnings() == []
     steps = tab.run("return heard.progress;")
-    assert steps[-1] == {"what": "downloading", "done": len(WEIGHTS), "total": len(WEIGHTS)}
+    assert steps[-1] == {"what": "downloading", "unit": "bytes", "done": len(WEIGHTS), "total": len(WEIGHTS)}
 
 
 def test_listing_and_removal(tab, hub, fetch):
@@ -176,6 +176,24 @@ def test_a_full_quota_is_reported(tab, fetch):
     assert stored_names(tab) == []
 
 
+def test_a_url_that_cannot_be_checked_for_changes_is_reported(tab, hub, fetch):
+    hub.tamper = lambda request, reply: Reply(body=b"bare")
+    assert fetch(f"{hub.url}/m.gguf")["files"] == {"m.gguf": "bare"}
+    (warning,) = tab.warnings()
+    assert "cannot be cached" in warning and "neither ETag nor Last-Modified" in warning
+    assert stored_names(tab) == []
+
+
+def test_only_the_weights_that_are_read_count_towards_a_models_size(tab):
+    script = """const {openSource, weightBytesOf} = await import('/src/source.js');
+    const files = Object.entries(given.sizes).map(([name, size]) => new File([new Uint8Array(size)], name));
+    return weightBytesOf(await openSource(files, {}));"""
+    shards = {"model-00001-of-00002.safetensors": 10, "model-00002-of-00002.safetensors": 20}
+    others = {"config.json": 1, "pytorch_model.bin": 100, "consolidated.safetensors": 200}
+    assert tab.run(script, sizes=shards | others) == 30
+    assert tab.run(script, sizes={"m-00001-of-00002.gguf": 3, "m-00002-of-00002.gguf": 4, "a.txt": 9}) == 7
+
+
 def test_without_a_cache(tab, fetch):
     assert fetch(cache=False)["files"] == {"m-Q8_0.gguf": WEIGHTS}
     assert tab.warnings() == stored_names(tab) == []
@@ -234,6 +252,7 @@ def test_wrong_names(fetch, hub):
     assert "owner/absent was not found" in fetch("owner/absent", fails=True)["message"]
     assert "choose one of Q4_0, Q8_0" in fetch("owner/name:Q6_K", fails=True)["message"]
     assert "models/absent.gguf answered HTTP 404" in fetch("models/absent.gguf", fails=True)["message"]
+    assert 'hubUrl is "http://"' in fetch(fails=True, hubUrl="http://")["message"]
     hub.tamper = lambda request, reply: Reply(body=b"<html>Sign in</html>")
     assert "sign-in page" in fetch(fails=True)["message"]
 

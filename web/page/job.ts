@@ -6,9 +6,9 @@ import {byId, element} from './dom.js';
 import {formatBytes} from './format.js';
 import {Notes} from './notes.js';
 
-function describe({what, done, total}: Progress): string {
+function describe({what, unit, done, total}: Progress): string {
   const activity = what.charAt(0).toUpperCase() + what.slice(1);
-  if (what !== 'downloading') return total > 0 ? `${activity}: ${Math.floor(100 * done / total)}%` : activity;
+  if (unit !== 'bytes') return total > 0 ? `${activity}: ${Math.floor(100 * done / total)}%` : activity;
   return `${activity}: ${formatBytes(done)}${total > 0 ? ` of ${formatBytes(total)}` : ''}`;
 }
 

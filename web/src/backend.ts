@@ -7,6 +7,7 @@ import {requireWhole} from './numbers.js';
 import type {GpuFacts, NamedBlob} from './protocol.js';
 import {warn} from './reporting.js';
 import type {Backend, BackendOptions, CheckOptions} from './types.js';
+import {folderUrl} from './url.js';
 
 const mostThreadsByDefault = 8;
 const mostThreads = 256;
@@ -81,9 +82,8 @@ export function backendOf({gpu, deviceReason, threads, threadsReason, memory64Re
 
 export async function start(
     engine: Engine, backend: Backend, files: NamedBlob[], options: BackendOptions): Promise<void> {
-  const folder = options.wasmUrl ? new URL(String(options.wasmUrl).replace(/\/?$/, '/'), location.href) :
-                                   new URL('../wasm/', import.meta.url);
-  const url = new URL(`quern-${backend.build}`, folder).href;
+  const folder = folderUrl('wasmUrl', options.wasmUrl || new URL('../wasm/', import.meta.url));
+  const url = `${folder}/quern-${backend.build}`;
   const usesGpu = backend.device === 'webgpu';
   await engine.send({command: 'start', url, threads: backend.threads, usesGpu, files}, options);
 }

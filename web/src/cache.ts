@@ -134,8 +134,7 @@ export class Entry {
   async update(wanted: RemoteFile[], listing: RemoteFile[], options: CallOptions):
       Promise<Map<string, Blob>> {
     const versions = new Map(listing.map(file => [file.path, file.version]));
-    const current = (await this.#wholeFiles())
-                        .filter(([file]) => file.version && file.version === versions.get(file.path));
+    const current = (await this.#wholeFiles()).filter(([file]) => file.version === versions.get(file.path));
     const absent = wanted.filter(({path}) => !current.some(([file]) => file.path === path));
     const downloads = new Downloads(absent, options);
     for (const file of absent) {

@@ -113,6 +113,6 @@ export class Downloads {
     this.#nextReport = performance.now() + millisecondsBetweenReports;
     // A compressed reply is longer than its Content-Length.
     const total = this.#done <= this.#total ? this.#total : 0;
-    this.#options.onProgress?.({what: 'downloading', done: this.#done, total});
+    this.#options.onProgress?.({what: 'downloading', unit: 'bytes', done: this.#done, total});
   }
 }

@@ -23,6 +23,7 @@ export class QuernError extends Error {
 }
 
 export function codeOfStatus(status: number): ErrorCode { return codes[status - 1] ?? 'internal'; }
+export function statusOfCode(code: ErrorCode): number { return codes.indexOf(code) + 1; }
 
 /** Without a final full stop, so that it can go inside another message. */
 export function messageOf(error: unknown): string {

@@ -1,5 +1,7 @@
 // The browser's WebGPU, serving the requests of src/backends/webgpu/browser/driver.cpp.
 
+import {messageOf, statusOfCode} from './error.js';
+
 type Window = [buffer: number, offset: number, bytes: number];
 type Action = ['dispatch', kernel: number, bindGroup: number, jobOffset: number, x: number, y: number]|
     ['copy', from: Window, to: Window]|['submit'];
@@ -33,9 +35,6 @@ interface Replay {
   running?: Promise<void>|undefined;
 }
 
-// Of quern_status.
-const unsupported = 4;
-const outOfMemory = 5;
 const jobBinding = 4;
 // The browser holds a copy of each write until the device has taken it.
 const mostUnsentBytes = 64 << 20;
@@ -43,8 +42,6 @@ const mostUnsentBytes = 64 << 20;
 class Failure extends Error {
   constructor(message: string, readonly code?: number) { super(message); }
 }
-
-const messageOf = (error: unknown): string => error instanceof Error ? error.message : String(error);
 
 export class Gpu {
   readonly description: string;
@@ -147,7 +144,7 @@ export class Gpu {
 
   async #allocate(size: number, outbound: boolean, what: string): Promise<number> {
     const {COPY_DST, COPY_SRC, MAP_READ, STORAGE} = GPUBufferUsage;
-    const failure = new Failure(`out of GPU memory for ${what}`, outOfMemory);
+    const failure = new Failure(`out of GPU memory for ${what}`, statusOfCode('out_of_memory'));
     if (size > this.device.limits.maxBufferSize) throw failure;
     this.device.pushErrorScope('out-of-memory');
     const buffer =
@@ -179,7 +176,7 @@ export class Gpu {
       return await this.device.createComputePipelineAsync({layout: this.#layout, compute: {module}});
     } catch (error) {
       const reason = (await refusal.catch(() => null))?.message ?? messageOf(error);
-      return new Failure(`the shader ${name} did not build (${reason})`, unsupported);
+      return new Failure(`the shader ${name} did not build (${reason})`, statusOfCode('unsupported'));
     }
   }
 

@@ -4,6 +4,7 @@ import {type Choice, chooseFiles, safetensorsIndex} from './choice.js';
 import {type RemoteFile, request} from './download.js';
 import {QuernError} from './error.js';
 import {type Remote, requireAll} from './remote.js';
+import {folderUrl} from './url.js';
 
 const mostPages = 1000;
 const label = String.raw`\w(?:[\w.-]{0,94}\w)?`;
@@ -44,7 +45,7 @@ export class Repository implements Remote {
   static named(text: string, hubUrl: string|URL = 'https://huggingface.co'): Repository|undefined {
     const [, name, quant = ''] = hubName.exec(text) ?? [];
     if (!name || notRepository.test(name)) return undefined;
-    return new Repository(name, quant, new URL(hubUrl, location.href).href.replace(/\/+$/, ''));
+    return new Repository(name, quant, folderUrl('hubUrl', hubUrl));
   }
 
   async choose(available: readonly string[], read: (path: string) => Promise<Blob>): Promise<string[]> {

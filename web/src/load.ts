@@ -5,7 +5,7 @@ import {type ModelFacts, wrapModel} from './models.js';
 import {requireWhole} from './numbers.js';
 import {mountPoint} from './protocol.js';
 import {warn} from './reporting.js';
-import {type ModelFiles, openSource} from './source.js';
+import {type ModelFiles, openSource, weightBytesOf} from './source.js';
 import type {LoadOptions, Model, ModelSource} from './types.js';
 
 // Of wasm32's 4 GiB, the rest is for the context.
@@ -15,7 +15,7 @@ const faultsOfDevices: readonly ErrorCode[] = ['device', 'out_of_memory', 'inter
 
 // The size that weights will have once quantised is not known here, so those first try 32 bits.
 function withRoomFor(model: ModelFiles, plan: Plan): Plan {
-  const bytes = model.files.reduce((sum, file) => sum + file.data.size, 0);
+  const bytes = weightBytesOf(model);
   if (plan.gpu || model.type || bytes <= mostWeightBytesIn32Bits) return plan;
   const size = `${(bytes / 2 ** 30).toFixed(1)} GiB`;
   if (canUseMemory64()) return {...plan, memory64Reason: `64-bit memory, since the model takes ${size}.`};

@@ -47,10 +47,21 @@ async function benchmark(engine: Engine, options: api.BenchmarkOptions): Promise
   return engine.call({op: 'bench', prompt: promptTokens, generation: generatedTokens, repetitions}, options);
 }
 
+// The browser cannot stop decoding, but the caller need not wait for it.
+function unlessAborted<T>(start: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  signal?.throwIfAborted();
+  const {promise, resolve, reject} = Promise.withResolvers<T>();
+  const abort = () => reject(signal?.reason);
+  signal?.addEventListener('abort', abort);
+  start().then(resolve, reject);
+  return promise.finally(() => signal?.removeEventListener('abort', abort));
+}
+
 async function*
     transcribe(engine: Engine, audio: Blob|Float32Array, options: api.TranscribeOptions):
         AsyncGenerator<api.Segment> {
-  const samples = audio instanceof Float32Array ? audio : await decodeAudio(audio);
+  const samples =
+      audio instanceof Float32Array ? audio : await unlessAborted(() => decodeAudio(audio), options.signal);
   const request = {op: 'transcribe', language: options.language, translate: options.translate};
   const segments = engine.stream<api.Segment, null>(request, options, samples);
   for await (const {start, end, text, language} of segments) yield {start, end, text, language};

@@ -43,7 +43,9 @@ async function fetchThrough(entry: Entry, remote: Remote, options: LoadOptions):
   const limits = [options.signal, cached && AbortSignal.timeout(millisecondsToAnswer)];
   try {
     const listing = await remote.list(AbortSignal.any(limits.filter(limit => limit !== undefined)));
-    return await entry.update(await chooseListed(remote, listing, options), listing, options);
+    const wanted = await chooseListed(remote, listing, options);
+    if (wanted.every(file => file.version)) return await entry.update(wanted, listing, options);
+    throw new DOMException('its server shows this page neither ETag nor Last-Modified', 'NotSupportedError');
   } catch (error) {
     options.signal?.throwIfAborted();
     const isLate = error instanceof DOMException && error.name === 'TimeoutError';
@@ -61,7 +63,7 @@ export async function fetchRemote(remote: Remote, options: LoadOptions): Promise
       return await withEntry(remote.url, options, entry => fetchThrough(entry, remote, options));
     } catch (error) {
       options.signal?.throwIfAborted();
-      // Storage fails with these, and downloads never do.
+      // Caching fails with these, and downloads never do.
       if (!(error instanceof DOMException)) throw error;
       const cause = error.name === 'QuotaExceededError' ?
           'this site\'s storage is full; remove a cached model, or free some disk space' :

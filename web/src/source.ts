@@ -18,6 +18,14 @@ export interface ModelFiles {
   type?: string;
 }
 
+/** A folder may hold its weights several times, for other programs. Too little is found out by loading. */
+export function weightBytesOf({path, files}: ModelFiles): number {
+  const shards = shardsOf(path);
+  const isRead = ({name}: NamedBlob) =>
+      shards.includes(name) || /^\/model(-\d+-of-\d+)?\.safetensors$/.test(name.slice(path.length));
+  return files.filter(isRead).reduce((sum, file) => sum + file.data.size, 0);
+}
+
 // The module would take a slash for a folder.
 function fileName(name: string): string {
   return /^\.{0,2}$/.test(name) ? 'model' : name.replaceAll('/', '_');

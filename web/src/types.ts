@@ -6,9 +6,10 @@ export type ModelSource = string|URL|Blob|readonly File[];
 export type Device = 'webgpu'|'cpu';
 
 export interface Progress {
-  /** Such as "downloading", "loading", "reading the prompt", "transcribing" or "checking". */
+  /** For people to read, such as "downloading" or "reading the prompt". The words may change. */
   readonly what: string;
-  /** Bytes while downloading. */
+  /** Absent where only the ratio of `done` to `total` has a meaning. */
+  readonly unit?: 'bytes';
   readonly done: number;
   /** 0 if unknown. */
   readonly total: number;

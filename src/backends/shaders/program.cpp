@@ -37,7 +37,7 @@ class Program final : public kit::Program {
     compiled_.blocks.clear();
     for (const int64_t bytes : compiled_.weights.blocks)
       compiled_.blocks.push_back(compiled_.driver.allocate(
-          bytes, Home::device, "the weights: use a smaller model or quantisation, or --device cpu"));
+          bytes, Home::device, "the weights: use a smaller model or quantisation, or the CPU"));
     for (size_t index = 0; const Stored& stored : compiled_.lowered.stored) {
       if (!stored.numbers.empty())
         write(index, 0, stored.bytes,
