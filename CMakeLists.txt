@@ -56,9 +56,16 @@ if(EMSCRIPTEN)
 endif()
 
 # These only describe graphs and reports. Optimising them would double the layers' build time.
-file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp src/runtime/plan.cpp)
-if(NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
-  set_source_files_properties(${descriptions} PROPERTIES COMPILE_OPTIONS -O0)
+if(CMAKE_UNITY_BUILD AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
+  set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  # A file with options of its own would leave the unity build, so they are joined here.
+  file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp)
+  set_source_files_properties(${descriptions} PROPERTIES HEADER_FILE_ONLY ON)
+  list(TRANSFORM descriptions REPLACE ".+" "#include \"\\0\"\n")
+  string(JOIN "" includes ${descriptions})
+  file(CONFIGURE OUTPUT descriptions.cpp CONTENT "${includes}")
+  target_sources(quern_check PRIVATE ${PROJECT_BINARY_DIR}/descriptions.cpp)
+  set_source_files_properties(${PROJECT_BINARY_DIR}/descriptions.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 
 include(cmake/plugins.cmake)

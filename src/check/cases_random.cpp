@@ -8,19 +8,19 @@ using ir::Value;
 using Values = Recipe::Values;
 
 constexpr int graph_count = 40;
-constexpr int64_t width = 64;
+constexpr int64_t row_width = 64;
 
-// Every value is [tokens, width]. Weights are shared by all the nodes that use them, whole and in pieces.
+// Every value is [tokens, row_width]. Weights are shared by all the nodes that use them, whole and in pieces.
 class RandomGraph {
  public:
   RandomGraph(CaseBuilder& c, int64_t tokens)
       : c_(c),
-        input_(c.input({tokens, width})),
-        row_(c.input({width})),
-        weights_{c.weight(format::f32, {width, width}), c.weight(format::f16, {width, width}),
-                 c.weight(format::bf16, {2 * width, width})},
-        quantised_(c.weight(pick(2) == 0 ? format::q4_0 : format::q8_0, {width + 9, width})),
-        filter_(c.floats({3, width})),
+        input_(c.input({tokens, row_width})),
+        row_(c.input({row_width})),
+        weights_{c.weight(format::f32, {row_width, row_width}), c.weight(format::f16, {row_width, row_width}),
+                 c.weight(format::bf16, {2 * row_width, row_width})},
+        quantised_(c.weight(pick(2) == 0 ? format::q4_0 : format::q8_0, {row_width + 9, row_width})),
+        filter_(c.floats({3, row_width})),
         values_{input_} {}
 
   Values grow(int nodes) {
@@ -38,7 +38,7 @@ class RandomGraph {
   Value weight() {
     switch (pick(4)) {
       case 0: return transpose(weights_[pick(2)], {1, 0});
-      case 1: return slice(weights_[2], pick(width), width, 0);
+      case 1: return slice(weights_[2], pick(row_width), row_width, 0);
       default: return weights_[pick(2)];
     }
   }
@@ -51,14 +51,14 @@ class RandomGraph {
       case 2: return pick(2) == 0 ? silu(a) + input_ : tanh(a);
       case 3: return a + row_;
       case 4: return apply(ir::RmsNorm{0.5F}, a, row_);
-      case 5: return reshape(transpose(reshape(a, {shape[0], 4, width / 4}), {0, 2, 1}), shape);
+      case 5: return reshape(transpose(reshape(a, {shape[0], 4, row_width / 4}), {0, 2, 1}), shape);
       case 6: {
-        const int64_t cut = 1 + pick(width - 1);
+        const int64_t cut = 1 + pick(row_width - 1);
         return concat(Values{slice(a, cut, 0), slice(b, 0, cut)});
       }
       case 7: return concat(Values{slice(a, 0, 0, 1, 2), slice(b, 1, 0, 1, 2)});
       // Only the input is exact in 8 bits.
-      case 8: return matmul(input_, slice(quantised_, pick(10), width, 0)) + a;
+      case 8: return matmul(input_, slice(quantised_, pick(10), row_width, 0)) + a;
       case 9: return b + apply(ir::DepthwiseConv{{{3, 1, 1, 1}}}, a, filter_);
       case 10: {
         const Value gate = sigmoid(matmul(a, weight()));
