@@ -28,20 +28,22 @@ foreach(test backends_test runtime_test engine_test check_test)
   add_dependencies(${test} quern_plugins)
 endforeach()
 
-# Each x86 variant again, on SIMDe. Under the sanitizers they would take too long to build and run.
+# On SIMDe: each x86 variant that this processor lacks, and always one. Under the sanitizers they would take too long.
 if(TARGET quern-cpu-avx2 AND NOT QUERN_SANITIZE)
   find_path(SIMDE_INCLUDE_DIR simde/x86/avx512.h REQUIRED)
-  foreach(variant avx2 avxvnni avx512bw avx512)
+  get_property(foreign GLOBAL PROPERTY QUERN_FOREIGN_VARIANTS)
+  list(REMOVE_ITEM foreign avx512)
+  foreach(variant avx512 ${foreign})
     set(target quern-emulated-${variant})
     quern_module(${target} ${test_plugins}/${variant})
     quern_cpu_kernels(${target} ${variant} -O1 -Wno-psabi)
     target_include_directories(${target} BEFORE PRIVATE tests/backends/emulated)
     target_include_directories(${target} SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
     add_dependencies(backends_test ${target})
+    if(variant IN_LIST foreign) # for the linter, one says all that the others would
+      set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
   endforeach()
-  # For the linter, one emulated build says all that the others would.
-  set_target_properties(quern-emulated-avx2 quern-emulated-avxvnni quern-emulated-avx512bw
-                        PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
 
 # ThreadSanitizer gets only the tests that share things between threads, and only one CPU variant.
