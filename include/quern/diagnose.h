@@ -38,6 +38,7 @@ typedef struct quern_check_options {
   int32_t mode;          /* a quern_check_mode */
   int32_t threads;
   uint64_t seed;
+  const char* formats; /* with commas between them: leaves out the cases for other weight formats */
 } quern_check_options;
 
 /* The conformance suite. A wrong result is no error: it counts in the JSON's "failed". */

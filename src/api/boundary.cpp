@@ -31,7 +31,7 @@ QUERN_ENDS_WITH(quern_context_options, threads);
 QUERN_ENDS_WITH(quern_batch, top_tokens);
 QUERN_ENDS_WITH(quern_generate_options, on_token);
 QUERN_ENDS_WITH(quern_generate_result, generation_seconds);
-QUERN_ENDS_WITH(quern_check_options, seed);
+QUERN_ENDS_WITH(quern_check_options, formats);
 QUERN_ENDS_WITH(quern_verify_options, gpu_memory);
 
 static_assert(static_cast<int>(Code::internal) == QUERN_INTERNAL_ERROR);

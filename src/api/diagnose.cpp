@@ -118,6 +118,7 @@ quern_status quern_check(const quern_runtime* runtime, const quern_check_options
     const Reporter reporter = reporter_from(given.reporter);
     const std::vector<Target> targets = targets_to_check(registry, std::string(or_empty(given.devices)));
     CheckOptions settings = {.op = std::string(or_empty(given.op)),
+                             .formats = std::string(or_empty(given.formats)),
                              .threads = given.threads,
                              .seed = static_cast<uint32_t>(given.seed)};
     if (given.case_file != nullptr) settings.case_file = path_from_utf8(given.case_file);

@@ -1,5 +1,7 @@
 #include "base/ascii.h"
 
+#include <algorithm>
+
 namespace quern {
 
 std::string ascii_upper(std::string_view text) {
@@ -23,6 +25,16 @@ std::string_view ascii_trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(spaces);
   if (first == std::string_view::npos) return {};
   return text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
+std::vector<std::string_view> split_list(std::string_view list, char separator) {
+  std::vector<std::string_view> items;
+  while (!list.empty()) {
+    const std::string_view item = list.substr(0, list.find(separator));
+    if (!item.empty()) items.push_back(item);
+    list.remove_prefix(std::min(list.size(), item.size() + 1));
+  }
+  return items;
 }
 
 bool is_hex_digest(std::string_view text, size_t digits) {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace quern {
 
@@ -14,6 +15,8 @@ constexpr bool is_ascii_word(char c) {
 std::string ascii_upper(std::string_view text);
 std::string ascii_lower(std::string_view text);
 std::string_view ascii_trimmed(std::string_view text);
+// Without the empty items.
+std::vector<std::string_view> split_list(std::string_view list, char separator);
 
 // Exactly so many lower-case hexadecimal digits.
 bool is_hex_digest(std::string_view text, size_t digits);

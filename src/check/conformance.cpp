@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "base/resources.h"
 #include "check/case_file.h"
 #include "check/judge.h"
@@ -24,9 +25,29 @@ Json entry_for(const Target& target) {
           {"variant", target.info().variant}};
 }
 
-std::vector<Recipe> chosen_recipes(const std::string& op, bool timed) {
+void keep_formats(std::vector<Recipe>& recipes, const std::string& list) {
+  std::set<std::string_view> known;
+  for (const Recipe& recipe : recipes) {
+    if (recipe.format != nullptr) known.insert(recipe.format->name);
+  }
+  std::set<std::string_view> wanted;
+  for (const std::string_view name : split_list(list, ',')) {
+    const auto found = known.find(ascii_upper(name));
+    if (found == known.end())
+      fail(Code::invalid_argument, "there are no cases for the format {}; there are for {}", name,
+           fmt::join(known, ", "));
+    wanted.insert(*found);
+  }
+  std::erase_if(recipes, [&](const Recipe& recipe) {
+    return recipe.format != nullptr && !wanted.contains(recipe.format->name);
+  });
+}
+
+std::vector<Recipe> chosen_recipes(const CheckOptions& options, bool timed) {
+  const std::string& op = options.op;
   std::vector<Recipe> recipes = all_recipes();
   std::erase_if(recipes, [&](const Recipe& recipe) { return (recipe.use == Recipe::Use::timed) != timed; });
+  if (!options.formats.empty()) keep_formats(recipes, options.formats);
   std::set<std::string> ops;
   for (const Recipe& recipe : recipes) ops.insert(recipe.op.substr(0, recipe.op.find('.')));
   std::erase_if(recipes, [&](const Recipe& recipe) {
@@ -97,7 +118,7 @@ struct DeviceReport {
   }
 
   // A row that never ran has not been shown right. Only rows for these ops could have run.
-  void add_unused_rows(const Target& target, std::span<const Recipe> recipes) {
+  void add_unused_rows(const Target& target, std::span<const Recipe> recipes, const CheckOptions& options) {
     const Device& device = target.devices[0];
     // Ops for which the user's own settings may have put a row out of reach.
     std::set<std::string_view> restricted;
@@ -109,17 +130,19 @@ struct DeviceReport {
     for (size_t row = 0; row < device.kernels().size(); ++row) {
       const quern_plugin_kernel& kernel = device.kernels()[row];
       const auto serves = [&](const Recipe& recipe) { return names_start_of(kernel.op, recipe.op); };
-      const bool in_scope = recipes.empty() || std::ranges::any_of(recipes, serves);
+      const bool in_scope = options.op.empty() || std::ranges::any_of(recipes, serves);
       if (ran.contains(kernel.name) || !in_scope) continue;
-      if (kernel.unavailable == nullptr && !restricted.contains(kernel.op)) {
+      const char* excuse = kernel.unavailable;
+      if (excuse == nullptr && restricted.contains(kernel.op))
+        excuse = "it, or what it needs, is switched off";
+      if (excuse == nullptr && !options.formats.empty()) excuse = "the chosen formats do not need it";
+      if (excuse == nullptr) {
         ++total.failed;
         failures.push_back(
             {{"op", kernel.op}, {"case", kernel.name}, {"reason", "this row of the kernel table never ran"}});
       } else {
         ++total.skipped;
-        ++skips[fmt::format(
-            "{} never ran: {}", kernel.name,
-            kernel.unavailable != nullptr ? kernel.unavailable : "it, or what it needs, is switched off")];
+        ++skips[fmt::format("{} never ran: {}", kernel.name, excuse)];
       }
     }
   }
@@ -173,16 +196,14 @@ std::string check_results(std::span<const Target> targets, const Target& referen
     check(test, {full_name_of(test.graph[test.graph.outputs()[0]].op), to_utf8(options.case_file->filename()),
                  Recipe::Use::large});
   } else {
-    const std::vector<Recipe> recipes = chosen_recipes(options.op, false);
+    const std::vector<Recipe> recipes = chosen_recipes(options, false);
     for (size_t index = 0; index < recipes.size(); ++index) {
       reporter.progress("checking", index, recipes.size());
       check(recipes[index].make(options.seed), recipes[index]);
     }
     reporter.progress("checking", recipes.size(), recipes.size());
-    for (size_t device = 0; device < targets.size(); ++device) {
-      reports[device].add_unused_rows(targets[device],
-                                      options.op.empty() ? std::span<const Recipe>() : recipes);
-    }
+    for (size_t device = 0; device < targets.size(); ++device)
+      reports[device].add_unused_rows(targets[device], recipes, options);
   }
 
   Tally total;
@@ -200,7 +221,7 @@ std::string check_results(std::span<const Target> targets, const Target& referen
 
 std::string check_speed(std::span<const Target> targets, const CheckOptions& options,
                         const Reporter& reporter) {
-  const std::vector<Recipe> recipes = chosen_recipes(options.op, true);
+  const std::vector<Recipe> recipes = chosen_recipes(options, true);
   Json devices = Json::array();
   for (const Target& target : targets) {
     devices.push_back(entry_for(target));

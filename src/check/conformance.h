@@ -10,7 +10,8 @@
 namespace quern {
 
 struct CheckOptions {
-  std::string op;  // empty for all; otherwise a full name, or its start up to a dot
+  std::string op;       // empty for all; otherwise a full name, or its start up to a dot
+  std::string formats;  // with commas between them; empty for all
   std::optional<Path> case_file;
   int threads = 0;
   uint32_t seed = 0;

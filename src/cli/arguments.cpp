@@ -298,8 +298,10 @@ void declare_check(App& app, Arguments& to) {
   add_text(app, "--device", to.device, "NAME,...",
            "Those to check; also spelled -dev [all but the reference]");
   Option* op = add_text(app, "--op", check.op, "NAME", "Only the cases of this op");
+  Option* formats =
+      add_text(app, "--formats", check.formats, "NAME,...", "Leave out the cases for other weight formats");
   Option* file = add_text(app, "--case", check.case_file, "FILE", "Replay a case that `quern verify` wrote")
-                     ->excludes(op);
+                     ->excludes(op, formats);
   Option* perf = app.add_flag("--perf", check.perf, "Time each kernel instead")->excludes(file);
   Option* list = app.add_flag("--list", check.list, "List the kernels, fusions and layouts instead")
                      ->excludes(file, perf);

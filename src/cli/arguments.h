@@ -61,6 +61,7 @@ struct ClassifyArguments {
 
 struct CheckArguments {
   std::string op;
+  std::string formats;
   std::optional<std::string> case_file;
   bool perf = false;
   bool list = false;

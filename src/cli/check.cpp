@@ -112,7 +112,8 @@ void check_command(const Arguments& arguments, Console& console) {
                                             : check.perf ? QUERN_CHECK_SPEED
                                                          : QUERN_CHECK_RESULTS,
                                     .threads = arguments.threads,
-                                    .seed = static_cast<uint64_t>(check.seed)};
+                                    .seed = static_cast<uint64_t>(check.seed),
+                                    .formats = check.formats.c_str()};
   const auto text = make<Returned<char>>(quern_check, create_runtime(arguments, console).get(), &options);
   const json report = json::parse(text.get());
   if (arguments.json) {

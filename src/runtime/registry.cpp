@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/ascii.h"
 #include "base/environment.h"
 #include "base/processor.h"
 
@@ -11,17 +12,6 @@ namespace {
 
 constexpr std::string_view plugin_prefix = "quern-";
 constexpr std::string_view cpu_prefix = "quern-cpu-";
-
-// Without the empty items.
-std::vector<std::string_view> split_list(std::string_view list, char separator) {
-  std::vector<std::string_view> items;
-  while (!list.empty()) {
-    const std::string_view item = list.substr(0, list.find(separator));
-    if (!item.empty()) items.push_back(item);
-    list.remove_prefix(std::min(list.size(), item.size() + 1));
-  }
-  return items;
-}
 
 std::string name_of(const Path& plugin) { return to_utf8(plugin.stem()).substr(plugin_prefix.size()); }
 

@@ -22,6 +22,7 @@ def wrong(quern, build):
     return quern
 
 
+@pytest.mark.unsanitized("backends_test runs the same cases there")
 def test_the_suite_passes_runs_every_kernel_and_is_the_docs_table(quern):
     table = quern("check", "--support")
     assert "wrong" not in table and "| no |" not in table
@@ -41,6 +42,13 @@ def test_one_op_by_either_name(quern):
     assert [op["name"] for op in report["devices"][0]["ops"]] == ["unary.gelu"]
     assert "softmax" in quern.error("check", "--op", "sofmax")
     assert "no device" in quern.error("check", "--device", "abacus")
+
+
+def test_some_formats(quern):
+    report = json.loads(quern("check", "--op", "matmul", "--formats", "q4_k,Q8_0", "--json"))
+    assert {format["name"].lower() for format in report["devices"][0]["formats"]} == {"q4_k", "q8_0"}
+    assert report["passed"] > 0 and report["failed"] == 0
+    assert "q6_k" in quern.error("check", "--formats", "q7_k").lower()
 
 
 def test_both_depthwise_forms_pass(quern):

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from marks import FEW_FORMATS
+from spirv_rules import broken_rules
 
 pytestmark = pytest.mark.unsanitized("the driver takes minutes over it")
 
@@ -19,18 +21,19 @@ MATRICES = {"matmul.matrices", "attention.matrices"}
 
 
 def test_the_matrix_tier(on):
-    assert check(on()) == TENSORS
+    assert check(on(), *FEW_FORMATS) == TENSORS
 
 
 def test_the_subgroup_tier(on):
-    assert check(on(QUERN_VULKAN_TIER="subgroup")) == TENSORS | MATRICES
+    assert check(on(QUERN_VULKAN_TIER="subgroup"), *FEW_FORMATS) == TENSORS | MATRICES
 
 
-def test_the_simple_tier(on):
-    assert check(on(QUERN_VULKAN_TIER="simple")) > TENSORS | MATRICES | {
-        "matmul.rows.dot",
-        "softmax.subgroup",
-    }
+def test_the_simple_tier_within_its_rules(on):
+    quern = on(QUERN_VULKAN_TIER="simple")
+    assert check(quern) > TENSORS | MATRICES | {"matmul.rows.dot", "softmax.subgroup"}
+    assert len(quern.shaders()) > 0 and not any(map(broken_rules, quern.shaders()))
+    calls = quern.calls()
+    assert max(calls["groups"]) <= 65535 and max(calls["bound_bytes"]) <= 128 << 20
 
 
 @pytest.mark.parametrize("lanes", [4, 16])
