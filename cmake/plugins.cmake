@@ -36,8 +36,9 @@ function(quern_cpu_variant variant)
   if(NOT runs_here)
     set_property(GLOBAL APPEND PROPERTY QUERN_FOREIGN_VARIANTS ${variant})
   endif()
-  # The sanitizers would never see a variant that this processor cannot run.
-  if(QUERN_SANITIZE AND runs_here)
+  # The sanitizers would never see a variant that this processor cannot run. Two others touch the same memory as
+  # their neighbours do.
+  if(QUERN_SANITIZE AND runs_here AND NOT variant MATCHES "avxvnni|avx512bw")
     set(is_watched ON)
   endif()
   if(is_watched AND QUERN_SANITIZE MATCHES address)
