@@ -32,33 +32,46 @@ macro(quern_shader name source)
   quern_compile_shader(wgsl ${name} ${source} ${ARGN} -DWGSL=1 -source-embed-style text)
 endmacro()
 
+# quern_weight_shader(NAME SOURCE [-Dmacro...]): with a twin for the formats that are not plain.
+macro(quern_weight_shader name source)
+  quern_shader(${name} ${source} ${ARGN})
+  quern_shader(${name}_fields ${source} ${ARGN} -DFIELDS=1)
+endmacro()
+
 # quern_sized_shader(SOURCE MxNxK...)
 macro(quern_sized_shader source)
   foreach(size ${ARGN})
     string(REGEX REPLACE "(.*)x(.*)x(.*)" "-DSIZE_M=\\1;-DSIZE_N=\\2;-DSIZE_K=\\3" size_macros ${size})
     quern_vulkan_shader(${source}_${size} ${source} 1_6 ${size_macros})
+    if("${source}" STREQUAL "multiply_matrices")
+      quern_vulkan_shader(${source}_${size}_fields ${source} 1_6 ${size_macros} -DFIELDS=1)
+    endif()
   endforeach()
 endmacro()
 
 # The simple tier
-foreach(source attend_rows depthwise elements gather merge_splits multiply_rows multiply_tiles normalise reduce
-               rope rotations take top_k windows write_cache)
+foreach(source attend_rows depthwise elements gather merge_splits normalise reduce rope rotations take
+               top_k windows write_cache)
   quern_shader(${source} ${source})
 endforeach()
-quern_shader(gather_packed gather -DPACKED=1)
+quern_weight_shader(multiply_rows multiply_rows)
+quern_weight_shader(multiply_tiles multiply_tiles)
+quern_weight_shader(gather_packed gather -DPACKED=1)
 
 # The subgroup tier
 foreach(source attend_rows normalise reduce)
   quern_shader(${source}_subgroup ${source} -DSUBGROUP=1)
 endforeach()
-foreach(source halve multiply_integers quantise)
+foreach(source halve quantise)
   quern_shader(${source} ${source})
 endforeach()
-quern_shader(multiply_rows_dot multiply_rows -DDOT=1)
-quern_shader(multiply_tiles_f16 multiply_tiles -DF16=1)
+quern_weight_shader(multiply_integers multiply_integers)
+quern_weight_shader(multiply_rows_dot multiply_rows -DDOT=1)
+quern_weight_shader(multiply_tiles_f16 multiply_tiles -DF16=1)
 
 # The matrix tier
 quern_vulkan_shader(expand expand 1_3)
+quern_vulkan_shader(expand_fields expand 1_3 -DFIELDS=1)
 foreach(source attend_matrices multiply_matrices)
   quern_sized_shader(${source} 16x16x16 8x16x16 8x8x16 8x8x8)
 endforeach()

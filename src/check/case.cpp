@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "base/half.h"
-#include "base/numbers.h"
+#include "quant/samples.h"
 
 namespace quern {
 namespace {
@@ -75,13 +74,8 @@ ir::Value CaseBuilder::weight(const Format& format, const std::vector<int64_t>& 
 ir::Value CaseBuilder::gate_weight(const Format& format, const std::vector<int64_t>& shape) {
   const ir::Value value = weight(format, shape);
   std::vector<uint8_t>& bytes = tensors.contents.back();
-  for (size_t block = 0; format.quantised() && block < bytes.size(); block += format.block_bytes) {
-    const float scale = f16_to_float(load_unaligned<uint16_t>(&bytes[block + format.scale_offset]));
-    const float power = scale == 0 ? 0 : std::copysign(std::ldexp(1.0F, std::ilogb(scale)), scale);
-    for (const int offset : {format.scale_offset, format.minimum_offset}) {
-      if (offset >= 0) store_unaligned(&bytes[block + offset], float_to_f16(power));
-    }
-  }
+  for (size_t block = 0; format.quantised() && block < bytes.size(); block += format.block_bytes)
+    set_block_sizes(format, &bytes[block], 0.2F * random.uniform(), 0, true);
   return value;
 }
 

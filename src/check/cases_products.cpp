@@ -250,8 +250,9 @@ void add_cases(Suite& suite, const ir::Matmul& /*op*/) {
   for (const Format* format : format::all) {
     add_sizes(suite, format);
     add_hard_numbers(suite, format);
-    add_views(suite, format);
-    add_fusions(suite, format);
+    if (format->is_plain()) add_views(suite, format);
+    // The other formats share their kernels' endings, of which each costs a software GPU a pipeline.
+    if (format->is_plain() || format == &format::iq3_s) add_fusions(suite, format);
     for (const int64_t tokens : {1, 256}) {
       suite.add_timed(fmt::format("{} 2048 x 4096, {} tokens", format->name, tokens),
                       [=](CaseBuilder& c) { return Values{product(c, *format, tokens, 2048, 4096)}; });

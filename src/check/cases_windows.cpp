@@ -136,6 +136,7 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
       },
       &format::f32);
   for (const Format* format : format::all) {
+    if (!format->is_plain() && format != &format::q2_k) continue;
     const int64_t channels = std::max(32, format->block_values);
     suite.add(
         "in one and two axes, and in groups",

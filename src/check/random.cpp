@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/half.h"
-#include "base/numbers.h"
 #include "quant/codec.h"
+#include "quant/samples.h"
 
 namespace quern {
 
@@ -34,12 +33,9 @@ std::vector<uint8_t> Random::weights(const Format& format, int64_t count, std::o
     return bytes;
   }
   for (uint8_t& byte : bytes) byte = fill.value_or(static_cast<uint8_t>(engine_()));
-  const float size = 0.2F / static_cast<float>(format.has_levels ? 256 : 1 << format.code_bits()) /
-                     (format.group_scales == GroupScales::none ? 1.0F : 64.0F);
   for (size_t block = 0; block < bytes.size(); block += format.block_bytes) {
-    for (const int offset : {format.scale_offset, format.minimum_offset}) {
-      if (offset >= 0) store_unaligned(&bytes[block + offset], float_to_f16(size * uniform()));
-    }
+    const float size = 0.2F * uniform();
+    set_block_sizes(format, &bytes[block], size, format.has_minimum() ? 0.2F * uniform() : 0);
   }
   return bytes;
 }

@@ -98,9 +98,9 @@ class Parser {
     if (info.shape.size() == 2 && info.shape[1] == 1) info.shape.pop_back();
     info.format = format_of_gguf_type(type);
     if (info.format == nullptr) {
-      const std::string type_name = type == 10 ? "Q2_K" : type == 11 ? "Q3_K" : fmt::format("type {}", type);
-      fail(Code::unsupported, "{}: {} is stored as {}, which quern cannot decode: use another quantisation",
-           name_, subject_, type_name);
+      fail(Code::unsupported,
+           "{}: {} is stored as type {}, which quern cannot decode: use another quantisation", name_,
+           subject_, type);
     }
     // Version 2 changed only Q4_0, Q4_1 and Q8_0, and whisper.cpp's published Q5 files are older.
     const bool unchanged = version_ == 1 && (info.format->name == "Q5_0" || info.format->name == "Q5_1");

@@ -1,4 +1,4 @@
-// One block of a block format as plain numbers, and the way between those and its bytes.
+// One block of a plain format as numbers, and the way between those and its bytes.
 #pragma once
 
 #include <array>
@@ -20,16 +20,11 @@ struct Block {
   std::array<int8_t, groups> group_minimums = {};
   std::array<uint8_t, F.block_values> codes = {};
 
-  static constexpr int level_of(uint8_t code) {
-    if constexpr (F.has_levels) return F.levels[code];
-    return F.code_bits() == 8 ? static_cast<int8_t>(code) : code - F.zero;
-  }
-
   static Block load(const uint8_t* bytes) {
     Block block;
     block.scale = load_unaligned<uint16_t>(bytes + F.scale_offset);
     if constexpr (F.has_minimum()) block.minimum = load_unaligned<uint16_t>(bytes + F.minimum_offset);
-    block.load_group_scales(bytes + F.group_scales_offset);
+    block.load_group_scales(bytes + F.scales.offset);
     block.template load_field<F.low, 0>(bytes);
     if constexpr (F.high.bits > 0) block.template load_field<F.high, F.low.bits>(bytes);
     return block;
@@ -38,7 +33,7 @@ struct Block {
   void store(uint8_t* bytes) const {
     store_unaligned(bytes + F.scale_offset, scale);
     if constexpr (F.has_minimum()) store_unaligned(bytes + F.minimum_offset, minimum);
-    store_group_scales(bytes + F.group_scales_offset);
+    store_group_scales(bytes + F.scales.offset);
     store_field<F.low, 0>(bytes);
     if constexpr (F.high.bits > 0) store_field<F.high, F.low.bits>(bytes);
   }

@@ -10,8 +10,8 @@ namespace quern {
 
 void decode(const Format& format, std::span<const uint8_t> bytes, std::span<float> values);
 
-// Fails on a value beyond the format's range, and in block formats on NaN and infinity. A block's bytes
-// depend on its own values alone.
+// Only to a plain format. Fails on a value beyond the format's range, and in block formats on NaN and
+// infinity. A block's bytes depend on its own values alone.
 void encode(const Format& format, std::span<const float> values, std::span<uint8_t> bytes);
 
 }  // namespace quern

@@ -3,9 +3,10 @@
 
 #include "base/half.h"
 #include "base/numbers.h"
-#include "quant/block.h"
 #include "quant/codec.h"
 #include "quant/dispatch.h"
+#include "quant/fields.h"
+#include "quant/grids.h"
 
 namespace quern {
 namespace {
@@ -21,20 +22,48 @@ void decode_halves(const uint8_t* bytes, std::span<float> values) {
   for (; done < values.size(); ++done) values[done] = Widen(load_unaligned<uint16_t>(bytes + 2 * done));
 }
 
+// A block as the file has it.
+struct FileBlock {
+  using Word = uint32_t;
+  using Float = float;
+
+  const uint8_t* bytes;
+  const uint32_t* grid;
+
+  Word word(uint32_t offset) const { return load_unaligned<Word>(bytes + offset); }
+  template <int Bytes>
+  Word narrow(int offset) const {
+    return Bytes == 1 ? bytes[offset] : load_unaligned<uint16_t>(bytes + offset);
+  }
+  Float half(int offset) const { return widen(narrow<2>(offset)); }
+  Word grid_entry(Word code) const { return grid[code]; }
+
+  template <ByteTable Table>
+  static Word look_up(Word codes) {
+    static constexpr auto table = std::bit_cast<std::array<uint8_t, 16>>(Table);
+    Word found = 0;
+    for (int shift = 0; shift < 32; shift += 8) found |= Word{table[codes >> shift & 15]} << shift;
+    return found;
+  }
+  static int32_t to_int(Word word) { return static_cast<int32_t>(word); }
+  static Float with_bits(Word word) { return std::bit_cast<Float>(word); }
+  static Float to_float(int32_t number) { return static_cast<Float>(number); }
+  static Float widen(Word half) { return f16_to_float(static_cast<uint16_t>(half)); }
+};
+
 template <const Format& F>
-void decode_block(const uint8_t* bytes, float* values) {
-  const auto block = Block<F>::load(bytes);
-  for (int group = 0; group < block.groups; ++group) {
-    float step = f16_to_float(block.scale);
-    float offset = f16_to_float(block.minimum);
-    if constexpr (F.group_scales != GroupScales::none) {
-      step *= block.group_scales[group];
-      offset *= -static_cast<float>(block.group_minimums[group]);
-    }
-    const int first = group * F.group_values;
-    for (int i = 0; i < F.group_values; ++i) {
-      const float scaled = step * block.level_of(block.codes[first + i]);
-      values[first + i] = F.has_minimum() ? scaled + offset : scaled;  // adding 0 would lose a zero's sign
+void decode_block(const Fields<F, FileBlock>& block, float* values) {
+  for (uint32_t first = 0; first < F.block_values; first += F.group_values) {
+    std::array<uint8_t, F.group_values> levels;
+#pragma GCC unroll 8
+    for (uint32_t step = 0; step < F.group_values / 4; ++step)
+      store_unaligned(&levels[4 * step], block.template levels<128>(first, step));
+    const float scale = block.scale(first / F.group_values);
+    float minimum = 0;
+    if constexpr (F.has_minimum()) minimum = block.minimum(first / F.group_values);
+    for (size_t i = 0; i < levels.size(); ++i) {
+      const float scaled = scale * static_cast<float>(levels[i] - 128);
+      values[first + i] = F.has_minimum() ? scaled + minimum : scaled;  // adding 0 would lose a zero's sign
     }
   }
 }
@@ -51,8 +80,9 @@ void decode(const Format& format, std::span<const uint8_t> bytes, std::span<floa
     } else if constexpr (F.encoding == Encoding::bf16) {
       decode_halves<bf16_to_float>(bytes.data(), values);
     } else {
+      const uint32_t* grid = grid_of(F).data();
       for (size_t block = 0; block < bytes.size() / F.block_bytes; ++block) {
-        decode_block<F>(&bytes[block * F.block_bytes], &values[block * F.block_values]);
+        decode_block<F>({{&bytes[block * F.block_bytes], grid}}, &values[block * F.block_values]);
       }
     }
   });

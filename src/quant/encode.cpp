@@ -219,10 +219,10 @@ class GroupedEncoder {
 
 template <const Format& F>
 void encode_blocks(std::span<const float> values, uint8_t* bytes) {
-  constexpr size_t stride = F.block_values * (F.has_levels ? lanes : 1);
+  constexpr size_t stride = F.block_values * (F.has_levels() ? lanes : 1);
   for (size_t first = 0; first < values.size(); first += stride) {
     uint8_t* target = bytes + F.bytes_for(first);
-    if constexpr (F.has_levels) {
+    if constexpr (F.has_levels()) {
       encode_single_groups<F>(values.subspan(first, std::min(stride, values.size() - first)), target);
     } else if constexpr (F.group_scales != GroupScales::none) {
       GroupedEncoder<F>(&values[first]).store(target);
@@ -243,8 +243,10 @@ void encode(const Format& format, std::span<const float> values, std::span<uint8
       encode_halves<F, float_to_f16>(values, bytes.data());
     } else if constexpr (F.encoding == Encoding::bf16) {
       encode_halves<F, float_to_bf16>(values, bytes.data());
-    } else {
+    } else if constexpr (F.is_plain()) {
       encode_blocks<F>(values, bytes.data());
+    } else {
+      fail(Code::unsupported, "quern reads {} but does not quantise to it: use another type", F.name);
     }
   });
 }

@@ -38,11 +38,11 @@ inline Lanes quotient(Lanes top, Lanes bottom) {
 // A format's levels, and the nearest of them to a number.
 template <const Format& F>
 struct Levels {
-  static constexpr int lowest = F.has_levels ? F.levels.front() : -F.zero;
-  static constexpr int highest = F.has_levels ? F.levels.back() : (1 << F.code_bits()) - 1 - F.zero;
+  static constexpr int lowest = F.has_levels() ? F.levels.front() : -F.zero;
+  static constexpr int highest = F.has_levels() ? F.levels.back() : (1 << F.code_bits()) - 1 - F.zero;
 
   static Lanes nearest(Lanes value) {
-    if constexpr (F.has_levels) {
+    if constexpr (F.has_levels()) {
       const LaneIntegers cell = cell_of(value);
       return Lanes{table.levels[cell[0]], table.levels[cell[1]], table.levels[cell[2]],
                    table.levels[cell[3]]};
@@ -51,7 +51,7 @@ struct Levels {
   }
 
   static LaneIntegers nearest_code(Lanes value) {
-    if constexpr (F.has_levels) {
+    if constexpr (F.has_levels()) {
       const LaneIntegers cell = cell_of(value);
       return LaneIntegers{table.codes[cell[0]], table.codes[cell[1]], table.codes[cell[2]],
                           table.codes[cell[3]]};
@@ -163,7 +163,7 @@ class GroupFit {
       }
     } else {
       const Lanes peak = high > -low ? high : low;
-      if constexpr (F.has_levels) {
+      if constexpr (F.has_levels()) {
         for (const float end : {Levels<F>::lowest, Levels<F>::highest}) {
           for (const float reach : {0.85F, 0.92F, 0.96F, 1.0F, 1.04F, 1.1F, 1.2F})
             try_rounding({peak / (end * reach)});

@@ -80,12 +80,12 @@ TEST_F(Gguf, RowsOutliveTheSourceAndStayInTheirTensor) {
 
 TEST_F(Gguf, ListsTensorsOfTypesItLacks) {
   sample.tensors[0].type = 137;
-  sample.tensors[1].type = 23;
+  sample.tensors[1].type = 15;
   const auto source = open(sample.bytes());
   EXPECT_EQ(source->tensors()[0].type_name, "unknown type 137");
   EXPECT_EQ(source->tensors()[0].format, nullptr);
   EXPECT_THAT(failure_of(Code::unsupported, [&] { source->read(1, 0, 1); }),
-              HasSubstr("half is stored as IQ4_XS"));
+              HasSubstr("half is stored as Q8_K"));
   EXPECT_EQ(read_whole(*source, 2), sample.tensors[2].data);
 }
 

@@ -90,10 +90,10 @@ TEST_F(GgufWriter, LeavesNothingWhenCancelledOrFailing) {
 
 TEST_F(GgufWriter, RefusesATypeItCannotCopy) {
   GgufSample sample = small_gguf();
-  sample.tensors[1].type = 10;
+  sample.tensors[1].type = 15;
   const TemporaryFolder elsewhere;
   const auto source = open_gguf(scribble(elsewhere, sample.bytes()));
-  EXPECT_THAT(failure_of(Code::unsupported, [&] { write_gguf(*source, path, 1, {}); }), HasSubstr("Q2_K"));
+  EXPECT_THAT(failure_of(Code::unsupported, [&] { write_gguf(*source, path, 1, {}); }), HasSubstr("Q8_K"));
   expect_untouched();
 }
 

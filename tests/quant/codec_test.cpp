@@ -132,7 +132,14 @@ TEST_P(EveryFormat, NanAndInfinityAreKeptOrRefused) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Codec, EveryFormat, testing::ValuesIn(format::all),
+TEST(Codec, AFormatWithoutAnEncoderIsNamed) {
+  EXPECT_THAT(failure_of(Code::unsupported, [] { encoded(format::iq3_s, uniform(-1, 1)); }),
+              HasSubstr("IQ3_S"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Codec, EveryFormat,
+                         testing::ValuesIn(format::all.begin(),
+                                           std::ranges::partition_point(format::all, &Format::is_plain)),
                          [](const auto& test) { return std::string(test.param->name); });
 
 }  // namespace

@@ -10,6 +10,7 @@ from safetensors import safe_open
 
 FLOATS = ["F32", "F16", "BF16"]
 CONVENTIONAL = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
+READ_ONLY = "Q2_K Q3_K IQ4_XS IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_S IQ1_M MXFP4 NVFP4 TQ1_0 TQ2_0".split()
 
 # What errors() gives for the files that llama-quantize makes of `real_weights`, with no importance matrix.
 PEER_ERRORS = {
@@ -63,13 +64,24 @@ def errors(original, decoded):
     return np.sqrt(squares.mean()), np.sqrt((squares * share).mean())
 
 
-@pytest.mark.parametrize("name", [*FLOATS, *CONVENTIONAL, *PEER_ERRORS])
+@pytest.mark.parametrize("name", [*FLOATS, *CONVENTIONAL, *PEER_ERRORS, *READ_ONLY])
 def test_random_bytes_decode_as_in_the_gguf_package(codec, name):
     block_bytes = gguf.GGML_QUANT_SIZES[kind(name)][1]
     data = np.random.default_rng(1).integers(0, 256, 4099 * block_bytes, np.uint8)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         expected = gguf.dequantize(data, kind(name))
     assert_same_bits(codec("decode", name, data), expected)
+
+
+@pytest.mark.parametrize(("name", "levels"), [("Q1_0", [-1, 1]), ("Q2_0", [-1, 0, 1, 2])])
+def test_formats_that_the_gguf_package_cannot_decode(codec, name, levels):
+    """In ggml, each is an F16 scale and 16 bytes of codes, from the lowest bits up."""
+    blocks = np.random.default_rng(1).integers(0, 256, (4099, 18), np.uint8)
+    width = len(levels) // 2
+    bits = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").reshape(4099, -1, width)
+    with np.errstate(invalid="ignore"):
+        expected = blocks[:, :2].view(np.float16) * np.float32(levels)[bits @ 2 ** np.arange(width)]
+    assert_same_bits(codec("decode", name, blocks), expected.ravel())
 
 
 @pytest.mark.parametrize("name", ["F16", "BF16"])

@@ -337,7 +337,7 @@ def test_damaged_bin(run_quern, tiny_bin, tmp_path):
         (patched(16, 5), "5 heads"),
         (patched(44, 1007), "version 1 of the Q8_0 format"),
         (patched(52, 7), "GGML format"),
-        (patched(first + 8, 10), "Q2_K"),
+        (patched(first + 8, 15), "type 15"),
         (patched(first + 12, 2**31 - 1), "cut short"),
     ]:
         (tmp_path / "model.bin").write_bytes(content)

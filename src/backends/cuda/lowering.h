@@ -32,7 +32,7 @@ struct Step {
 struct Stored {
   ir::Id node;
   Matrix matrix;  // of one expert, if there are several; with no format if it is held as floats
-  std::span<const float> numbers;  // if it is no weight
+  std::span<const std::byte> numbers;  // if it is no weight
   int64_t bytes;
 };
 

@@ -5,6 +5,9 @@
 // holds its codes' low bits, then their high bits, then its scales. A chunk is the 2 or 3 KiB of units that
 // are fetched together, followed by any scales that they share. Nothing is rounded, and only six-bit scales
 // are widened, to bytes. F32 weights stay as they are in the file.
+//
+// A tile of a format that is not plain is a panel, as quant/fields.h has it, and a chunk is 256 columns of
+// that.
 #pragma once
 
 #include <cstdint>
@@ -28,13 +31,15 @@ constexpr int shared_scale_bytes(const Format& format) {
   return !has_shared_scales(format) ? 0 : format.has_minimum() ? 8 : 4;
 }
 constexpr int unit_bytes(const Format& format) { return scales_offset(format) + 8 * scale_bytes(format); }
-constexpr int chunk_units(const Format& format) { return 16 / low_bits(format); }
+constexpr int chunk_units(const Format& format) { return format.is_plain() ? 16 / low_bits(format) : 4; }
 constexpr int shared_scales_offset(const Format& format) { return chunk_units(format) * unit_bytes(format); }
 constexpr int chunk_bytes(const Format& format) {
+  if (!format.is_plain()) return tile_rows * static_cast<int>(format.bytes_for(4 * unit_columns));
   return shared_scales_offset(format) + 8 * shared_scale_bytes(format);
 }
 // In its tile.
 constexpr int64_t unit_offset(const Format& format, int64_t unit) {
+  if (!format.is_plain()) return tile_rows * format.bytes_for(unit * unit_columns);
   return unit / chunk_units(format) * chunk_bytes(format) + unit % chunk_units(format) * unit_bytes(format);
 }
 
@@ -46,6 +51,7 @@ struct Matrix {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t tile_bytes = 0;
+  const uint32_t* grid = nullptr;  // grid_of() the format
 
   constexpr int64_t tiles() const { return (rows + tile_rows - 1) / tile_rows; }
   constexpr bool packed() const { return format > 0; }
@@ -53,6 +59,8 @@ struct Matrix {
 };
 
 static_assert(format::all[0] == &format::f32);
+static_assert(std::ranges::is_partitioned(format::all, &Format::is_plain));
+inline constexpr int plain_formats = std::ranges::count_if(format::all, &Format::is_plain);
 
 constexpr Matrix matrix_of(const Format& format, int64_t rows, int64_t columns) {
   int index = 0;

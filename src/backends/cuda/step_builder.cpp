@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "quant/grids.h"
+
 namespace quern::cuda {
 namespace {
 
@@ -87,11 +89,15 @@ std::optional<kit::KernelId> StepBuilder::use_first(std::initializer_list<std::s
 
 MatrixOperand StepBuilder::read_matrix(Id id) {
   if (id == ir::no_value) return {};
-  return {lowered_.stored[buffers[homes[id]].index].matrix, homes[id]};
+  const Format& format = *graph[id].as<ir::Weight>()->format;
+  const auto [grid, is_new] = grids_.try_emplace(format.grid, no_buffer);
+  if (const auto words = std::as_bytes(grid_of(format)); is_new && !words.empty())
+    grid->second = store({ir::no_value, {}, words, std::ssize(words)});
+  return {lowered_.stored[buffers[homes[id]].index].matrix, homes[id], grid->second};
 }
 
 int StepBuilder::read_numbers(std::span<const float> numbers) {
-  return store({ir::no_value, {}, numbers, 4 * std::ssize(numbers)});
+  return store({ir::no_value, {}, std::as_bytes(numbers), 4 * std::ssize(numbers)});
 }
 
 int StepBuilder::write_in_place(Id id, Id old_version) {

@@ -1,6 +1,8 @@
 // Collects a graph's steps, and what they need stored.
 #pragma once
 
+#include <map>
+
 #include "backends/cuda/lowering.h"
 #include "backends/kit/step_ledger.h"
 
@@ -26,10 +28,12 @@ struct HalvesOperand {
 struct MatrixOperand {
   Matrix shape;
   int buffer = kit::no_buffer;
+  int grid = kit::no_buffer;
 
   Matrix at(const Frame& frame) const {
     Matrix found = shape;
     found.data = frame.at<uint8_t>(buffer);
+    found.grid = frame.at<uint32_t>(grid);
     return found;
   }
 };
@@ -71,6 +75,7 @@ class StepBuilder : public kit::StepLedger {
   std::vector<int> float_readers_;
   std::vector<ir::Id> last_readers_;
   std::vector<bool> needs_halves_;
+  std::map<Grid, int> grids_;  // their buffers
   Lowered lowered_;
 };
 

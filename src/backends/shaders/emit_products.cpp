@@ -27,6 +27,7 @@ struct Product {
   Form form;
   Epilogue epilogue;
   Destination destination;
+  Operand codebook = {1};
   bool multiplies_y = false;
 
   Operand panels(int buffer, Range rows) const {
@@ -40,7 +41,7 @@ struct Product {
                 2 * static_cast<double>(tokens.count * rows.count) * static_cast<double>(matrix.columns) +
                     word_work * static_cast<double>(passes * panels(weight, rows).words.count));
     made.unjoined_slot = 1;  // a bias and a gain, which in a model are weights
-    made.with(tokens, rows, matrix.columns, weights,
+    made.with(tokens, rows, matrix.columns, weights, codebook,
               Operand{2, x, input_rows * form.row_words(matrix.columns)});
     epilogue.push(made, tokens, matrix.rows, destination.operand(frame, tokens, rows, matrix.rows));
     destination.push(made.with(multiplies_y), frame, tokens);
@@ -58,7 +59,7 @@ struct Product {
   // Leaves the input times a gate's multiplier in y, for this product to pick up.
   Product first_pass(int multiplier) {
     multiplies_y = true;
-    return {matrix, multiplier, x, form, {}, destination};
+    return {matrix, multiplier, x, form, {}, destination, codebook};
   }
 };
 
@@ -176,13 +177,13 @@ int expand(const Site& site, ir::Id weight) {
   steps.use("matmul.tensors");
   site.read(0);  // or every weight would be expanded at the start, and all held at once
   const int y = steps.new_words([=](ir::Sizes bounds) { return is_used(bounds) ? matrix.rows * words : 0; });
-  site.add([=, packed = steps.read(weight)](Frame& frame) {
+  site.add([=, packed = steps.read(weight), codebook = steps.codebook(*matrix.format)](Frame& frame) {
         frame.cover({{is_used(frame.sizes) ? matrix.rows : 0, panel_rows}}, [&](Piece piece) {
           const Range halves = piece[0] * words;
           return Launch(kernel_for("expand", *matrix.format),
                         divide_up(piece[0].count, panel_rows) * divide_up(matrix.units(), 16),
                         word_work * static_cast<double>(halves.count))
-              .with(piece[0], matrix.units(), Product{matrix}.panels(packed, piece[0]),
+              .with(piece[0], matrix.units(), Product{matrix}.panels(packed, piece[0]), codebook,
                     Operand{written_slot, y, halves, halves.first});
         });
       })
@@ -215,7 +216,13 @@ void emit(const Site& site, const ir::Matmul& /*op*/) {
   const bool has_rows = steps.switches.usable("matmul.rows").has_value();
   const auto dot = has_rows && matrix.format->quantised() ? steps.use_if_on("matmul.rows.dot") : std::nullopt;
   const kit::KernelId few = dot ? *dot : has_rows ? steps.use("matmul.rows") : many;
-  const Product product = {matrix, site.read(1), site.read(0), {}, {steps, site.group}, {steps, site.group}};
+  const Product product = {matrix,
+                           site.read(1),
+                           site.read(0),
+                           {},
+                           {steps, site.group},
+                           {steps, site.group},
+                           steps.codebook(*matrix.format)};
   int few_x = product.x;
   Norm norm;
   if (const ir::Node& input = steps.graph[site.in[0]]; is_left_to_products(steps, site.in[0])) {
@@ -246,6 +253,7 @@ void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
   Product product = {steps.matrix(site.in[1]), site.read(1), site.read(0)};
   product.destination.y = site.write();
   const Matrix matrix = product.matrix;
+  product.codebook = steps.codebook(*matrix.format);
   const bool dot = matrix.format->quantised() && steps.use_if_on("expert_matmul.dot");
   if (!dot) steps.use("expert_matmul");
   const int64_t sharers = site.type(2).columns() / site.type(0).shape[1].constant;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backends/shaders/emit.h"
+#include "backends/shaders/product_shapes.h"
 
 namespace quern::shaders {
 namespace {
@@ -116,7 +117,8 @@ void emit(const Site& site, const ir::Take& /*op*/) {
 void emit(const Site& site, const ir::Gather& /*op*/) {
   const Matrix matrix = site.steps.matrix(site.in[0]);
   const bool packed = matrix.format != nullptr;
-  const Kernel kernel = packed ? Kernel{"gather_packed", constants_of(*matrix.format)} : Kernel{"gather"};
+  const Kernel kernel = packed ? kernel_for("gather_packed", *matrix.format) : Kernel{"gather"};
+  const Operand codebook = packed ? site.steps.codebook(*matrix.format) : Operand{1};
   site.add([=, table = site.read(0), indices = site.read(1), y = site.write(), &table_type = site.type(0),
             &type = site.made()](Frame& frame) {
         const int64_t columns = type.columns();
@@ -130,7 +132,7 @@ void emit(const Site& site, const ir::Gather& /*op*/) {
                   .with(items, piece[1], columns,
                         Operand{0, table,
                                 packed ? piece[1] / panel_rows * matrix.panel_words() : piece[1] * columns},
-                        Operand{2, indices, piece[0]}, result(y, piece[0] * columns));
+                        codebook, Operand{2, indices, piece[0]}, result(y, piece[0] * columns));
             });
       })
       .format = matrix.format;

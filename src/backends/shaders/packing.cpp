@@ -4,6 +4,7 @@
 
 #include "quant/block.h"
 #include "quant/dispatch.h"
+#include "quant/fields.h"
 
 namespace quern::shaders {
 namespace {
@@ -84,7 +85,11 @@ void pack(const Matrix& matrix, const uint8_t* rows, uint8_t* target) {
     for (int64_t lane = 0; lane < std::min(panel_rows, matrix.rows - first); ++lane) {
       const uint8_t* row = rows + (first + lane) * row_bytes;
       with_format(*matrix.format, [&]<const Format & F>() {
-        if constexpr (F.quantised()) {
+        if constexpr (!F.is_plain()) {
+          for_each_field(
+              F, row_bytes, panel_rows, static_cast<int>(lane),
+              [&](int64_t from, int64_t to, int size) { copy_field(&panel[to], row + from, size); });
+        } else if constexpr (F.quantised()) {
           pack_blocks<F>(row, matrix.units(), lane, panel.data());
         } else {
           pack_floats(row, row_bytes, lane, panel.data());
@@ -95,7 +100,13 @@ void pack(const Matrix& matrix, const uint8_t* rows, uint8_t* target) {
   }
 }
 
-std::vector<uint32_t> constants_of(const Format& format) {
+std::vector<uint32_t> constants_of(const Format& given) {
+  // Once read from its fields, a unit is like one of these.
+  Format format = given;
+  if (!given.is_plain()) {
+    format = {.encoding = Encoding::blocks, .low = {0, 8}, .levels = given.levels};
+    if (given.group_values < unit_columns) format.group_scales = GroupScales::signed_bytes;
+  }
   std::vector<uint32_t> constants;
   for (const int number :
        {format.quantised() ? format.low.bits : 8 * format.block_bytes, format.high.bits, format.zero,
@@ -105,6 +116,31 @@ std::vector<uint32_t> constants_of(const Format& format) {
   for (size_t word = 0; word < 4; ++word)
     constants.push_back(load_unaligned<uint32_t>(&format.levels[4 * word]));
   return constants;
+}
+
+std::vector<uint32_t> field_constants_of(const Format& format) {
+  const auto packed = [&](BitField field, int values = 1) -> int {
+    if (field.offset < 0 || field.bits == 0) return 0;
+    const auto log2 = [](int power) { return std::countr_zero(static_cast<uint32_t>(power)); };
+    return field.offset | field.bits << 8 | field.shift << 13 | log2(field.run) << 18 |
+           log2(field.layers) << 21 | log2(field.stride) << 23 |
+           (field_bytes(format, field.offset) - 1) << 27 | log2(values) << 29;
+  };
+  const auto numbers = {packed(format.low, format.code_values),
+                        packed(format.high),
+                        packed(format.signs, format.sign_values),
+                        packed(format.scales, format.group_values),
+                        packed(format.scales_high),
+                        packed(format.minimums, format.group_values),
+                        packed({format.scale_offset, 16}) | packed(format.scale_pieces),
+                        packed({format.minimum_offset, 16}),
+                        static_cast<int>(format.coding),
+                        format.zero,
+                        static_cast<int>(format.group_scales),
+                        format.group_scales == GroupScales::odd ? format.scale_divisor : format.scale_zero,
+                        static_cast<int>(format.block_values / unit_columns),
+                        format.block_bytes};
+  return {numbers.begin(), numbers.end()};
 }
 
 }  // namespace quern::shaders

@@ -4,6 +4,9 @@
 // low bits, in quads of 16 bytes; their high bits; its groups' scales; and its blocks' scales. In each, the
 // eight rows' pieces lie side by side. The codes of four neighbouring columns lie in the four bytes of one
 // word, so that a shift and a mask give them all.
+//
+// That is for plain formats. Any other keeps its file's fields, in quant/fields.h's panels, for
+// slang/fields.slang.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +26,9 @@ struct Matrix {
   int64_t columns = 0;
 
   int64_t units() const { return divide_up(columns, unit_columns); }
-  int64_t panel_words() const { return panel_rows * format->bytes_for(units() * unit_columns) / 4; }
+  int64_t panel_words() const {
+    return round_up(panel_rows * format->bytes_for(units() * unit_columns), 16) / 4;
+  }
   int64_t words() const { return divide_up(rows, panel_rows) * panel_words(); }
 };
 
@@ -32,5 +37,7 @@ void pack(const Matrix& matrix, const uint8_t* rows, uint8_t* target);
 
 // The format as the shaders' constants 1 to 10.
 std::vector<uint32_t> constants_of(const Format& format);
+// If it is not plain, as those from 15.
+std::vector<uint32_t> field_constants_of(const Format& format);
 
 }  // namespace quern::shaders

@@ -53,6 +53,10 @@ std::vector<Tiling> plain_tilings(Method method, const Matrix& matrix) {
 Kernel kernel_for(std::string shader, const Format& format, std::initializer_list<int64_t> constants) {
   Kernel kernel = {std::move(shader), constants_of(format)};
   for (const int64_t constant : constants) kernel.constants.push_back(static_cast<uint32_t>(constant));
+  if (format.is_plain()) return kernel;
+  kernel.shader += "_fields";
+  kernel.constants.resize(14);
+  std::ranges::copy(field_constants_of(format), std::back_inserter(kernel.constants));
   return kernel;
 }
 
@@ -67,7 +71,7 @@ RowsShape::RowsShape(const Matrix& matrix, bool dot, bool gated, const Abilities
     room = std::clamp<int64_t>(std::bit_ceil<uint32_t>(matrix.units()), 64, std::min<int64_t>(threads, 512));
     while (72 * room + 8 * threads + 512 > device.shared_bytes) room /= 2;
   }
-  const int64_t span = device.is_roomy && matrix.format->quantised() ? 2 : 1;
+  const int64_t span = device.is_roomy && matrix.format->quantised() && matrix.format->is_plain() ? 2 : 1;
   kernel = kernel_for(dot ? "multiply_rows_dot" : "multiply_rows", *matrix.format,
                       {rows, span, matrix.columns % 4 == 0, room});
   kernel.threads = static_cast<uint32_t>(threads);

@@ -6,7 +6,7 @@
 
 namespace quern::shaders {
 
-// The format's constants come before these.
+// The format's constants come before these, of which there are up to four.
 Kernel kernel_for(std::string shader, const Format& format, std::initializer_list<int64_t> constants = {});
 
 // For a few tokens.

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "quant/grids.h"
+
 namespace quern::shaders {
 
 using ir::Id;
@@ -68,6 +70,13 @@ int StepBuilder::store(Stored stored) {
 int StepBuilder::read_numbers(std::vector<uint32_t> numbers) {
   const int64_t bytes = 4 * std::ssize(numbers);
   return store({.numbers = std::move(numbers), .bytes = bytes});
+}
+
+Operand StepBuilder::codebook(const Format& format) {
+  const std::span<const uint32_t> words = grid_of(format);
+  if (words.empty()) return {1};
+  if (!codebooks_.contains(format.grid)) codebooks_[format.grid] = read_numbers({words.begin(), words.end()});
+  return {1, codebooks_[format.grid], {0, std::ssize(words)}};
 }
 
 int StepBuilder::new_words(std::function<int64_t(ir::Sizes)> words) {

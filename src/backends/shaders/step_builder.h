@@ -23,6 +23,8 @@ class StepBuilder : public kit::StepLedger {
   // These give buffers.
   int read_numbers(std::vector<uint32_t> numbers);
   int new_words(std::function<int64_t(ir::Sizes)> words);
+  // What kernels look up this format's codes in, if anything.
+  Operand codebook(const Format& format);
   // Of any version.
   Cache cache(ir::Id id) const;
   // With no format if the value is floats.
@@ -45,6 +47,7 @@ class StepBuilder : public kit::StepLedger {
   int store(Stored stored);
 
   std::vector<std::vector<ir::Id>> readers_;
+  std::map<Grid, int> codebooks_;
   Lowered lowered_;
 };
 

@@ -14,6 +14,7 @@
 #include "ir/builder.h"
 #include "ir/rewrite.h"
 #include "quant/codec.h"
+#include "quant/samples.h"
 #include "reference/interpreter.h"
 
 namespace quern::shaders {
@@ -143,7 +144,12 @@ class Sample {
 
   Value weight(const Format& format, const ir::Shape& shape) {
     const std::vector<float> values = random_values(shape);
-    encode(format, values, weights_.emplace_back(format.bytes_for(std::ssize(values))));
+    std::vector<uint8_t>& bytes = weights_.emplace_back(format.bytes_for(std::ssize(values)));
+    if (format.is_plain()) encode(format, values, bytes);
+    for (size_t at = 0; !format.is_plain() && at < bytes.size(); at += format.block_bytes) {
+      std::generate_n(&bytes[at], format.block_bytes, [&] { return random_() >> 8; });
+      set_block_sizes(format, &bytes[at], values[at], values[at + 1]);
+    }
     return builder_.add(
         ir::Weight{fmt::format("weight {}", weights_.size()), &format, ir::Kind::weight, shape});
   }

@@ -2,6 +2,7 @@
 // unpack a chunk to bytes and float scales, which all formats with the same arithmetic then share a kernel
 // for.
 #include "backends/cpu/kernels/panel_product.h"
+#include "quant/grids.h"
 
 namespace quern::cpu {
 namespace {
@@ -21,19 +22,26 @@ constexpr Arithmetic for_one_row(Arithmetic arithmetic) {
 }
 constexpr bool splits_input(Arithmetic arithmetic) { return by_nibbles(arithmetic) && arithmetic.zero == 0; }
 
+// Sums are the same with any zero point, so formats are unpacked to a few, and share those kernels.
+constexpr Arithmetic for_many_rows(Arithmetic arithmetic) {
+  arithmetic.code_bits = std::max(arithmetic.code_bits, 4);
+  if (!arithmetic.has_minimum && !by_signs(arithmetic)) arithmetic.zero = 1 << (arithmetic.code_bits - 1);
+  return arithmetic;
+}
+
 template <Arithmetic A>
 struct UnpackedBlock {
   U32 all_codes[steps_per_block][in_parts(A) ? 2 : 1]
-               [panel_vectors];   // the second are magnitudes or high nibbles
-  F32 factors[2][panel_vectors];  // two groups' scales, or a scale and a minimum
+               [panel_vectors];                                   // the second are magnitudes or high nibbles
+  F32 factors[A.groups()][A.has_minimum ? 2 : 1][panel_vectors];  // scales, and minimums
 
   QUERN_INLINE U32 codes(int step, int side) const { return all_codes[step][0][side]; }
   QUERN_INLINE U32 unsigned_codes(int step, int side) const {
     return all_codes[step][by_signs(A) ? 1 : 0][side];
   }
   QUERN_INLINE U32 nibbles(int step, int high, int side) const { return all_codes[step][high][side]; }
-  QUERN_INLINE F32 scale(int group, int side) const { return factors[group][side]; }
-  QUERN_INLINE F32 minimum(int side) const { return factors[1][side]; }
+  QUERN_INLINE F32 scale(int group, int side) const { return factors[group][0][side]; }
+  QUERN_INLINE F32 minimum(int group, int side) const { return factors[group][1][side]; }
 };
 
 QUERN_INLINE I32 four_codes(const ActivationBlock& x, int step) {
@@ -62,7 +70,7 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
       const auto [positive, negative] = split_by_sign(four_codes(x[0], step));
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
-        const auto codes = as<I32>(weights.codes(step, side) ^ 0x80808080);
+        const auto codes = as<I32>(weights.codes(step, side));
         sums[0][side] += add_pairs(pair_dot(positive, codes) - pair_dot(negative, codes));
         QUERN_KEEP_IN_REGISTER(sums[0][side]);
       }
@@ -129,11 +137,16 @@ QUERN_INLINE void add_products(const auto& weights, const ActivationBlock* x, in
 }
 
 template <Arithmetic A>
-QUERN_INLINE I32 zero_point_correction(const ActivationBlock& x, int group) {
-  static_assert(A.groups() <= 2 && !(A.groups() == 2 && A.has_minimum));
-  if constexpr (A.groups() == 1) return splat(x.negated_sum) * A.zero;
+QUERN_INLINE I32 negated_sum(const ActivationBlock& x, int group) {
+  static_assert(A.groups() <= 2);
+  if constexpr (A.groups() == 1) return splat(x.negated_sum);
   const I32 first_half = splat(x.negated_first_half);
-  return (group == 0 ? first_half : splat(x.negated_sum) - first_half) * A.zero;
+  return group == 0 ? first_half : splat(x.negated_sum) - first_half;
+}
+
+template <Arithmetic A>
+QUERN_INLINE I32 zero_point_correction(const ActivationBlock& x, int group) {
+  return negated_sum<A>(x, group) * A.zero;
 }
 
 template <Arithmetic A, int Tokens>
@@ -155,11 +168,12 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
     for (int token = 0; token < Tokens; ++token) {
       const I32 correction = QUERN_HAS_WIDE_DOT ? I32{} : zero_point_correction<A>(x[token], group);
       const F32 scale = splat(x[token].scale);
-      const F32 scaled_sum = splat(x[token].scaled_sum);
+      const F32 scaled_sum =
+          groups == 1 ? splat(x[token].scaled_sum) : -scale * to_float(negated_sum<A>(x[token], group));
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
         F32 total = totals[token][side];
-        if constexpr (A.has_minimum) total = fma(weights.minimum(side), scaled_sum, total);
+        if constexpr (A.has_minimum) total = fma(weights.minimum(group, side), scaled_sum, total);
         totals[token][side] = fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
 #ifdef __wasm__
         QUERN_KEEP_IN_REGISTER(totals[token][side]);
@@ -170,18 +184,26 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
 }
 
 // Calls visit(block, its number in the range) for each 32 columns.
-template <const Format& F>
+template <const Format& F, Arithmetic A>
 QUERN_INLINE void for_each_block(const PanelWork& work, auto visit) {
   constexpr int per_block = F.block_values / block_columns;
   const uint8_t* data = work.panel + F.bytes_for(work.columns.begin) * panel_rows;
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
+  constexpr bool has_grid = F.coding == Coding::grid;
+  const uint32_t* grid = has_grid ? grid_of(F).data() : nullptr;
   for (int64_t first = 0; first < count; first += per_block, data += F.block_bytes * panel_rows) {
-    PackedBlock<F> block = {data, data};
-    QUERN_UNROLL
-    for (int index = 0; index < per_block; ++index) {
-      if (index > 0) QUERN_KEEP_ADDRESS(block.code_data);
-      block.index = index;
-      visit(block, first + index);
+    PackedBlock<F, A> block = {data, data, grid};
+    if constexpr (has_grid) {
+      // Look-ups take the time, and unrolled these would be most of the library.
+#pragma GCC unroll 1
+      for (; block.index < per_block; ++block.index) visit(block, first + block.index);
+    } else {
+      QUERN_UNROLL
+      for (int index = 0; index < per_block; ++index) {
+        if (index > 0) QUERN_KEEP_ADDRESS(block.code_data);
+        block.index = index;
+        visit(block, first + index);
+      }
     }
   }
 }
@@ -195,7 +217,7 @@ void times_one_row(const PanelWork& work) {
   const uint8_t* end = work.panel + F.bytes_for(work.columns.end) * panel_rows;
   const uint8_t* next = nullptr;
   F32 totals[1][panel_vectors] = {};
-  for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+  for_each_block<F, arithmetic>(work, [&](const auto& block, int64_t number) QUERN_INLINE_LAMBDA {
     if (block.index == 0) next = block.data + block_bytes == end ? work.coming : block.data + block_bytes;
     QUERN_UNROLL
     for (int line = 0; line < share; line += cache_line) {
@@ -208,23 +230,23 @@ void times_one_row(const PanelWork& work) {
   store_totals(work.totals, totals);
 }
 
-template <const Format& F>
-void unpack(const PanelWork& work, UnpackedBlock<arithmetic_of(F)>* __restrict blocks) {
-  for_each_block<F>(work, [&](const PackedBlock<F>& block, int64_t number) QUERN_INLINE_LAMBDA {
+template <const Format& F, Arithmetic A>
+void unpack(const PanelWork& work, UnpackedBlock<A>* __restrict blocks) {
+  for_each_block<F, A>(work, [&](const PackedBlock<F, A>& block, int64_t number) QUERN_INLINE_LAMBDA {
     auto& target = blocks[number];
     for (int side = 0; side < panel_vectors; ++side) {
       QUERN_UNROLL
       for (int step = 0; step < steps_per_block; ++step) {
         target.all_codes[step][0][side] =
-            by_nibbles(arithmetic_of(F)) ? block.nibbles(step, 0, side) : block.codes(step, side);
-        if constexpr (by_nibbles(arithmetic_of(F)))
-          target.all_codes[step][1][side] = block.nibbles(step, 1, side);
-        if constexpr (by_signs(arithmetic_of(F)))
-          target.all_codes[step][1][side] = block.unsigned_codes(step, side);
+            by_nibbles(A) ? block.nibbles(step, 0, side) : block.codes(step, side);
+        if constexpr (by_nibbles(A)) target.all_codes[step][1][side] = block.nibbles(step, 1, side);
+        if constexpr (by_signs(A)) target.all_codes[step][1][side] = block.unsigned_codes(step, side);
       }
-      target.factors[0][side] = block.scale(0, side);
-      if constexpr (F.has_minimum()) target.factors[1][side] = block.minimum(side);
-      if constexpr (arithmetic_of(F).groups() == 2) target.factors[1][side] = block.scale(1, side);
+      QUERN_UNROLL
+      for (int group = 0; group < A.groups(); ++group) {
+        target.factors[group][0][side] = block.scale(group, side);
+        if constexpr (A.has_minimum) target.factors[group][1][side] = block.minimum(group, side);
+      }
     }
   });
 }
@@ -261,10 +283,11 @@ void times_rows(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t p
 template <const Format& F>
 void panel_product(const PanelWork& work) {
   if (work.streams) return times_one_row<F>(work);
-  auto* blocks = reinterpret_cast<UnpackedBlock<arithmetic_of(F)>*>(work.unpacked);
+  constexpr Arithmetic arithmetic = for_many_rows(arithmetic_of(F));
+  auto* blocks = reinterpret_cast<UnpackedBlock<arithmetic>*>(work.unpacked);
   static_assert(sizeof *blocks * chunk_blocks <= unpacked_chunk_bytes);
   unpack<F>(work, blocks);
-  times_rows<arithmetic_of(F)>(work, blocks, F.bytes_for(chunk_columns) * panel_rows);
+  times_rows<arithmetic>(work, blocks, F.bytes_for(chunk_columns) * panel_rows);
 }
 
 }  // namespace

@@ -62,8 +62,8 @@ QUERN_INLINE void pack_block(const uint8_t* source, int64_t row_bytes, uint8_t* 
     while (offset < F.block_bytes && field_bytes(F, offset) == size) offset += size;
     return offset;
   }();
-  transpose<std::conditional_t<size == 2, uint16_t, uint32_t>>(source + Offset, row_bytes, end - Offset,
-                                                               target + Offset * panel_rows);
+  using Field = std::conditional_t<size == 1, uint8_t, std::conditional_t<size == 2, uint16_t, uint32_t>>;
+  transpose<Field>(source + Offset, row_bytes, end - Offset, target + Offset * panel_rows);
   if constexpr (end < F.block_bytes) pack_block<F, end>(source, row_bytes, target);
 }
 
@@ -87,20 +87,9 @@ void pack_panel(const uint8_t* rows, int64_t row_bytes, uint8_t* panel) {
 // Calls move(offset in the row, offset in the strips, bytes) for each of a row's fields.
 void for_each_field(const Format& format, int64_t row_bytes, int64_t row, auto move) {
   const int64_t panel = (row - row % panel_rows) * row_bytes;
-  for (int64_t block = 0; block < row_bytes; block += format.block_bytes) {
-    for (int offset = 0, size = 0; offset < format.block_bytes; offset += size) {
-      size = field_bytes(format, offset);
-      move(block + offset, panel + (block + offset) * panel_rows + row % panel_rows * size, size);
-    }
-  }
-}
-
-QUERN_INLINE void copy_field(uint8_t* target, const uint8_t* source, int size) {
-  if (size == 2) {
-    std::memcpy(target, source, 2);
-  } else {
-    std::memcpy(target, source, 4);
-  }
+  quern::for_each_field(
+      format, row_bytes, panel_rows, static_cast<int>(row % panel_rows),
+      [&](int64_t in_row, int64_t in_panel, int size) { move(in_row, panel + in_panel, size); });
 }
 
 }  // namespace

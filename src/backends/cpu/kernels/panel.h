@@ -1,24 +1,18 @@
 // The packed layout of weights, and how a kernel reads a block format from it.
 //
-// A panel is two vectors' worth of rows, transposed: a field that lies at byte `offset` of a row in the file
-// lies at offset x panel_rows in the panel, with every row's copy side by side. Fields are F16 scales,
-// floats, or four bytes of codes. So a load puts one row in each lane and no sum crosses lanes; and packing
-// only moves bytes, which makes it quick, lossless, and the same for every format.
+// A panel, as quant/fields.h has it, is two vectors' worth of rows. So a load puts one row in each lane and
+// no sum crosses lanes; and packing only moves bytes, which makes it quick, lossless, and the same for every
+// format.
 #pragma once
 
 #include "backends/cpu/kernels/activations.h"
+#include "quant/fields.h"
 
 namespace quern::cpu {
 
 inline constexpr int panel_vectors = 2;
 inline constexpr int panel_rows = panel_vectors * lanes;
 inline constexpr int panels_per_strip = strip_rows / panel_rows;
-
-// The size of the field at this offset of a block.
-constexpr int field_bytes(const Format& format, int offset) {
-  if (!format.quantised()) return format.block_bytes;
-  return offset == format.scale_offset || offset == format.minimum_offset ? 2 : 4;
-}
 
 // All that an integer product needs to know about a format, once its codes are bytes.
 struct Arithmetic {
@@ -31,39 +25,60 @@ struct Arithmetic {
 };
 
 constexpr Arithmetic arithmetic_of(const Format& format) {
-  const bool signed_codes = format.code_bits() == 8 || format.has_levels;
-  // A wide dot takes any unsigned byte, so signed codes are moved up by 128. So they are if bytes are split.
+  // A wide dot takes any unsigned byte, so 8-bit levels are moved up by 128. So they are if bytes are split.
   // Otherwise they stay signed.
-  if (QUERN_HAS_WIDE_DOT)
-    return {8, signed_codes ? 128 : format.zero, format.group_values, format.has_minimum()};
-  return {signed_codes ? 8 : format.code_bits(), signed_codes && QUERN_SPLITS_BYTES ? 128 : format.zero,
+  const bool stays_signed = format.level_bits() == 8 && !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES;
+  return {QUERN_HAS_WIDE_DOT ? 8 : format.level_bits(), stays_signed ? 0 : format.level_zero(),
           format.group_values, format.has_minimum()};
 }
 
-// 32 columns of a panel. `side` picks one of its two vectors of rows.
-template <const Format& F>
+// A source for Fields: one of a panel's two vectors of rows.
+struct PanelSide {
+  using Word = U32;
+  using Float = F32;
+
+  const uint8_t* block;
+  int side;
+  const uint32_t* grid;
+
+  QUERN_INLINE U32 word(uint32_t offset) const { return load_unaligned<U32>(at(offset, 4)); }
+  template <int Bytes>
+  QUERN_INLINE U32 narrow(int offset) const {
+    return Bytes == 1 ? load_u8(at(offset, 1)) : load_u16(at(offset, 2));
+  }
+  QUERN_INLINE F32 half(int offset) const { return load_f16(at(offset, 2)); }
+  QUERN_INLINE U32 grid_entry(U32 codes) const { return gather(grid, codes); }
+
+  template <ByteTable Table>
+  QUERN_INLINE static U32 look_up(U32 codes) {
+    static constexpr auto table = std::bit_cast<std::array<int8_t, 16>>(Table);
+    return look_up_bytes(table.data(), codes);
+  }
+  QUERN_INLINE static I32 to_int(U32 word) { return as<I32>(word); }
+  QUERN_INLINE static F32 with_bits(U32 word) { return as<F32>(word); }
+  QUERN_INLINE static F32 to_float(I32 number) { return cpu::to_float(number); }
+  QUERN_INLINE static F32 widen(U32 halves) {
+    const auto packed = __builtin_convertvector(halves, Vector<uint16_t, lanes>);
+    return load_f16(&packed);
+  }
+
+ private:
+  QUERN_INLINE const uint8_t* at(size_t offset, int bytes) const {
+    return block + offset * panel_rows + side * lanes * bytes;
+  }
+};
+
+// 32 columns of a panel, with their codes as A has them. `side` picks one of its two vectors of rows.
+template <const Format& F, Arithmetic A>
 struct PackedBlock {
   const uint8_t* data;       // of the format's block
   const uint8_t* code_data;  // the same, but its loads need not be shared with other runs'
-  int index = 0;             // among the runs of 32 in it
+  const uint32_t* grid;
+  int index = 0;  // among the runs of 32 in it
 
   // Four codes of each row.
   QUERN_INLINE U32 codes(int step, int side) const {
-    const int code = index * block_columns + 4 * step;
-    U32 bytes = words(F.low.byte_of(code), side, code_data);
-    if constexpr (F.low.bits < 8) bytes = bytes >> F.low.shift_of(code) & each_byte(F.low.mask());
-    if constexpr (F.high.bits > 0 && F.high.run == 1) {
-      // Neighbouring codes have neighbouring bits here: the product spreads four of them, one to a byte.
-      bytes |= (words(F.high.offset, side) >> code & 15) * (0x00204081U << F.low.bits) &
-               each_byte(1 << F.low.bits);
-    } else if constexpr (F.high.bits > 0) {
-      const U32 high = words(F.high.byte_of(code), side, code_data);
-      const int shift = F.high.shift_of(code) - F.low.bits;
-      bytes |= (shift >= 0 ? high >> shift : high << -shift) & each_byte(F.high.mask() << F.low.bits);
-    }
-    if constexpr (F.has_levels) bytes = look_up_bytes(F.levels.data(), bytes);
-    if constexpr (arithmetic_of(F).zero == 128) bytes ^= each_byte(0x80);
-    return bytes;
+    return fields(code_data, side).template levels<A.zero>(index * block_columns, step);
   }
 
   // The low or the high four bits of each.
@@ -73,51 +88,21 @@ struct PackedBlock {
 
   QUERN_INLINE U32 unsigned_codes(int step, int side) const {
 #if !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES
-    if constexpr (arithmetic_of(F).code_bits == 8) return magnitudes(codes(step, side));
+    if constexpr (A.code_bits == 8) return magnitudes(codes(step, side));
 #endif
     return codes(step, side);
   }
 
-  // An F16 times a small integer is exact in a float.
   QUERN_INLINE F32 scale(int group, int side) const {
-    const F32 whole = halves(F.scale_offset, side);
-    if constexpr (F.group_scales == GroupScales::signed_bytes) {
-      const int byte = index * arithmetic_of(F).groups() + group;
-      const U32 bytes = words(F.group_scales_offset + byte - byte % 4, side);
-      return whole * to_float(as<I32>(bytes << (24 - byte % 4 * 8)) >> 24);
-    }
-    if constexpr (F.group_scales == GroupScales::six_bit_pairs) return whole * six_bits(0, side);
-    return whole;
+    return fields(data, side).scale(index * A.groups() + group);
   }
-
-  // What is added to every value.
-  QUERN_INLINE F32 minimum(int side) const {
-    const F32 whole = halves(F.minimum_offset, side);
-    if constexpr (F.group_scales == GroupScales::six_bit_pairs) return -whole * six_bits(1, side);
-    return whole;
+  QUERN_INLINE F32 minimum(int group, int side) const {
+    return fields(data, side).minimum(index * A.groups() + group);
   }
 
  private:
-  static constexpr uint32_t each_byte(int value) { return 0x01010101U * value; }
-
-  QUERN_INLINE U32 words(int offset, int side) const { return words(offset, side, data); }
-  QUERN_INLINE static U32 words(int offset, int side, const uint8_t* start) {
-    return load_unaligned<U32>(start + offset * panel_rows + side * lanes * 4);
-  }
-
-  QUERN_INLINE F32 halves(int offset, int side) const {
-    return load_f16(data + offset * panel_rows + side * lanes * 2);
-  }
-
-  // The first word holds four scales and the second four minimums, in each byte's low six bits. The other
-  // four of each have their top two bits there too, and their low four in the third word.
-  QUERN_INLINE F32 six_bits(int which, int side) const {
-    U32 bytes = words(F.group_scales_offset + 4 * which, side);
-    if (index >= 4) {
-      const U32 low = words(F.group_scales_offset + 8, side) >> 4 * which;
-      bytes = (low & each_byte(0x0F)) | (bytes >> 2 & each_byte(0x30));
-    }
-    return to_float(as<I32>(bytes >> index % 4 * 8 & 63));
+  QUERN_INLINE Fields<F, PanelSide> fields(const uint8_t* start, int side) const {
+    return {{start, side, grid}};
   }
 };
 

@@ -6,7 +6,7 @@
 namespace quern::cpu {
 
 inline constexpr int64_t chunk_columns = chunk_blocks * block_columns;
-inline constexpr int64_t unpacked_chunk_bytes = chunk_blocks * (QUERN_HAS_WIDE_DOT ? 20 : 36) * sizeof(F32);
+inline constexpr int64_t unpacked_chunk_bytes = chunk_blocks * (QUERN_HAS_WIDE_DOT ? 24 : 40) * sizeof(F32);
 
 struct PanelWork {
   const uint8_t* panel;

@@ -31,6 +31,10 @@ inline F32 load_first(const float* source, int64_t count, F32 rest) {
 inline void store_first(float* target, int64_t count, F32 x) {
   _mm256_maskstore_ps(target, first_lanes(count), as<__m256>(x));
 }
+#define QUERN_HAS_GATHER
+inline U32 gather(const uint32_t* table, U32 indices) {
+  return as<U32>(_mm256_i32gather_epi32(reinterpret_cast<const int*>(table), as<__m256i>(indices), 4));
+}
 #endif
 
 inline U32 load_u16(const void* source) {

@@ -28,6 +28,10 @@ inline F32 load_first(const float* source, int64_t count, F32 rest) {
 inline void store_first(float* target, int64_t count, F32 x) {
   _mm512_mask_storeu_ps(target, (1U << count) - 1, as<__m512>(x));
 }
+#define QUERN_HAS_GATHER
+inline U32 gather(const uint32_t* table, U32 indices) {
+  return as<U32>(_mm512_i32gather_epi32(as<__m512i>(indices), table, 4));
+}
 #endif
 
 inline U32 load_u16(const void* source) {

@@ -40,6 +40,21 @@ QUERN_INLINE F32 to_float(I32 x) {
 QUERN_INLINE F32 load(const float* source) { return load_unaligned<F32>(source); }
 QUERN_INLINE void store(float* target, F32 x) { store_unaligned(target, x); }
 
+QUERN_INLINE U32 load_u8(const void* source) {
+  // In one step, GCC would move each byte on its own.
+  const auto halves =
+      __builtin_convertvector(load_unaligned<Vector<uint8_t, lanes>>(source), Vector<uint16_t, lanes>);
+  return load_u16(&halves);
+}
+
+#ifndef QUERN_HAS_GATHER
+QUERN_INLINE U32 gather(const uint32_t* table, U32 indices) {
+  return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+    return U32{table[indices[Lane]]...};
+  }(std::make_integer_sequence<int, lanes>());
+}
+#endif
+
 // The first `count` lanes, which may be none or more than all; the rest are `fill`.
 QUERN_INLINE F32 load_some(const float* source, int64_t count, float fill = 0) {
   if (count >= lanes) [[likely]]

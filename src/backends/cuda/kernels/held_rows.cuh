@@ -1,7 +1,7 @@
 // A product's few input rows, which each block normalises and rounds into its own shared memory.
 #pragma once
 
-#include "backends/cuda/kernels/unit.cuh"
+#include "backends/cuda/kernels/field_unit.cuh"
 
 namespace quern::cuda {
 

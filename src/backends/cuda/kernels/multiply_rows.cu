@@ -33,15 +33,16 @@ struct HalfSums {
   float sums[4] = {};
 
   template <class Weights>
-  __device__ void add(const HeldRows& x, uint8_t* shared, const uint8_t* chunk, int first_unit, int units) {
+  __device__ void add(const HeldRows& x, uint8_t* shared, const Matrix& matrix, const uint8_t* chunk,
+                      int first_unit) {
     const int lane = threadIdx.x % 32;
     const auto* row =
         reinterpret_cast<const uint4*>(shared + min(lane / 4, x.rows - 1) * x.row_bytes()) + lane % 4 * 2;
     float fresh[2][4] = {};
-#pragma unroll
+#pragma unroll(Weights::is_small ? Weights::in_chunk : 1)
     for (int unit = 0; unit < Weights::in_chunk; ++unit) {
-      if (!Weights::has_whole_runs && unit > 0 && first_unit + unit >= units) break;
-      const Weights weights(chunk, unit, lane);
+      if (!Weights::has_whole_runs && unit > 0 && first_unit + unit >= matrix.units) break;
+      const Weights weights(matrix, chunk, unit, lane);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const uint4 b = row[8 * (first_unit + unit) + half];
@@ -71,12 +72,13 @@ struct IntegerSums {
   float sums[2] = {};
 
   template <class Weights>
-  __device__ void add(const HeldRows& x, uint8_t* shared, const uint8_t* chunk, int first_unit, int units) {
+  __device__ void add(const HeldRows& x, uint8_t* shared, const Matrix& matrix, const uint8_t* chunk,
+                      int first_unit) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int unit = 0; unit < Weights::in_chunk; ++unit) {
-      if (!Weights::has_whole_runs && unit > 0 && first_unit + unit >= units) break;
-      Weights(chunk, unit, lane).add_products(x.integers(shared, first_unit + unit, lane), sums);
+      if (!Weights::has_whole_runs && unit > 0 && first_unit + unit >= matrix.units) break;
+      Weights(matrix, chunk, unit, lane).add_products(x.integers(shared, first_unit + unit, lane), sums);
     }
   }
 
@@ -152,13 +154,12 @@ __device__ void multiply_block(const Job& job, uint8_t* shared) {
   if (has_results) ending.fetch(product, token + own_row);
   __syncthreads();
   auto* parts = reinterpret_cast<float*>(shared + job.parts_offset);
-  with_unit(weight.format, [&](auto format) {
-    using Weights = Unit<decltype(format)::value>;
+  with_unit<!InIntegers>(weight.format, [&]<class Weights>(std::type_identity<Weights>) {
     if constexpr (!InIntegers || Weights::has_codes) {
       for (int left = count, at = chunk, part = tile + warp; left > 0; at = 0, ++part) {
         std::conditional_t<InIntegers, IntegerSums, HalfSums> sums;
         for (; at < share.chunks && left > 0; ++at, --left) {
-          sums.template add<Weights>(job.x, shared, stream.await(), at * Weights::in_chunk, weight.units);
+          sums.template add<Weights>(job.x, shared, weight, stream.await(), at * Weights::in_chunk);
           stream.release();
         }
         sums.store(parts + part * rows * tile_rows, rows);

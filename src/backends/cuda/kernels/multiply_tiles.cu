@@ -1,8 +1,8 @@
 // Weights times many rows. A block takes eight tiles, and 32 or 128 tokens that pass through shared memory.
 // Each warp unpacks its own tile into registers, so weights are never stored unpacked. Where that makes too
 // few blocks, several share a sum.
+#include "backends/cuda/kernels/field_unit.cuh"
 #include "backends/cuda/kernels/finish.cuh"
-#include "backends/cuda/kernels/unit.cuh"
 #include "backends/cuda/kernels/weight_stream.cuh"
 
 namespace quern::cuda {
@@ -277,17 +277,16 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
               units);
 
   float own[Tokens / 2] = {};
-  with_unit(weight.format, [&](auto format) {
-    using Weights = Unit<decltype(format)::value>;
+  with_unit<true>(weight.format, [&]<class Weights>(std::type_identity<Weights>) {
     const uint8_t* chunk = nullptr;
     const auto multiply = [&](int unit, int place) {
       if (place % Weights::in_chunk == 0) chunk = stream.await();
-      input.multiply(unit, place, Weights(chunk, place % Weights::in_chunk, lane), own);
+      input.multiply(unit, place, Weights(weight, chunk, place % Weights::in_chunk, lane), own);
       if ((place + 1) % Weights::in_chunk == 0) stream.release();
     };
     // The assembler would wait for each product, in every format, if an unrolled run could end early or if
     // F16 weights loaded straight into its operands. It says so with the note C7511 or C7513.
-    constexpr bool unrolled = Warpgroups && Weights::has_codes;
+    constexpr bool unrolled = Warpgroups && Weights::has_codes && Weights::is_small;
     int unit = 0;
     for (; unrolled && unit + run_units <= units; unit += run_units) {
 #pragma unroll

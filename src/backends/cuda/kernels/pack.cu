@@ -1,5 +1,5 @@
 // Between the file's layout and units. Neither direction is hot, so both read the descriptor at run time.
-#include "backends/cuda/kernels/unit.cuh"
+#include "backends/cuda/kernels/field_unit.cuh"
 
 namespace quern::cuda {
 namespace {
@@ -25,14 +25,14 @@ struct FilePlace {
     return !format.quantised() ? half(0) : field(format.low) ^ (format.low.bits == 8 ? 0x80 : 0);
   }
   __device__ uint32_t signed_scale() const {
-    return (block == nullptr ? 0 : block[format.group_scales_offset + code / 16]) ^ 0x80;
+    return (block == nullptr ? 0 : block[format.scales.offset + code / 16]) ^ 0x80;
   }
 
   // The scale's byte, and above it the minimum's. The first four groups' are the low six bits of a byte each;
   // the others' have their top two bits there too, and their low four in the last four bytes.
   __device__ uint32_t six_bit_pair() const {
     if (block == nullptr) return 0;
-    const uint8_t* bytes = block + format.group_scales_offset + code / 32 % 4;
+    const uint8_t* bytes = block + format.scales.offset + code / 32 % 4;
     if (code < 128) return (bytes[0] & 63) | (bytes[4] & 63) << 8;
     return ((bytes[8] & 15) | bytes[0] >> 6 << 4) | (bytes[8] >> 4 | bytes[4] >> 6 << 4) << 8;
   }
@@ -94,6 +94,14 @@ __device__ void pack_lane(const Format& format, const Matrix& shape, const uint8
 __device__ float value_at(const Format& format, const Matrix& matrix, int64_t row, int64_t column) {
   if (!matrix.packed()) return reinterpret_cast<const float*>(matrix.data)[row * matrix.columns + column];
   const uint8_t* tile = matrix.data + row / tile_rows * matrix.tile_bytes;
+  if (matrix.format >= plain_formats) {
+    float value = 0;
+    with_index<plain_formats, format::all.size()>(matrix.format, [&](auto index) {
+      value =
+          Sixteen::read<decltype(index)::value>(matrix, tile, row % tile_rows, column / 16 * 16)[column % 16];
+    });
+    return value;
+  }
   const int64_t unit = column / unit_columns;
   const uint8_t* start = tile + unit_offset(format, unit);
   const int k = static_cast<int>(column % unit_columns);
@@ -111,8 +119,8 @@ __device__ float value_at(const Format& format, const Matrix& matrix, int64_t ro
   if (!format.quantised())
     return format.encoding == Encoding::f16 ? value_of(code) : __uint_as_float(code << 16);
 
-  const auto level = static_cast<float>(format.has_levels ? format.levels[code]
-                                                          : static_cast<int>(code) - stored_zero(format));
+  const auto level = static_cast<float>(format.has_levels() ? format.levels[code]
+                                                            : static_cast<int>(code) - stored_zero(format));
   const uint8_t* scales = start + scales_offset(format) + pair * scale_bytes(format);
   const uint8_t* shared = tile + unit / chunk_units(format) * chunk_bytes(format) +
                           shared_scales_offset(format) + pair * shared_scale_bytes(format);
@@ -136,6 +144,23 @@ __device__ float value_at(const Format& format, const Matrix& matrix, int64_t ro
 
 void pack(const Queue& queue, const Format& format, const Matrix& shape, const uint8_t* rows,
           int64_t row_count, uint8_t* tiles) {
+  if (!format.is_plain()) {
+    const int64_t blocks = shape.tile_bytes / tile_rows / format.block_bytes;
+    const int64_t row_bytes = format.bytes_for(shape.columns);
+    return for_each(queue, blocks_for(row_count, tile_rows) * blocks * tile_rows, [=] __device__(int64_t i) {
+      const auto place = static_cast<int>(split_off(i, tile_rows));
+      const int64_t start = split_off(i, blocks) * format.block_bytes;
+      const int64_t row = i * tile_rows + place;
+      uint8_t* target = tiles + i * shape.tile_bytes + start * tile_rows;
+      for (int offset = 0, size = 0; offset < format.block_bytes; offset += size) {
+        size = field_bytes(format, offset);
+        for (int byte = 0; byte < size; ++byte) {
+          target[offset * tile_rows + place * size + byte] =
+              row < row_count && start < row_bytes ? rows[row * row_bytes + start + offset + byte] : 0;
+        }
+      }
+    });
+  }
   for_each(queue, blocks_for(row_count, tile_rows) * shape.units * 32, [=] __device__(int64_t i) {
     const auto lane = static_cast<int>(split_off(i, 32));
     const auto unit = static_cast<int>(split_off(i, shape.units));

@@ -1,5 +1,5 @@
 // One unit of packed weights, from memory to a tensor core's registers. It is written once, over the
-// descriptor.
+// descriptor of a plain format.
 //
 // A lane has 16 neighbouring columns of two rows, so that it needs one scale for each. Its register r holds
 // columns 16 (lane % 4) + 2 (r / 2) and the next, of row lane / 4 + 8 (r % 2); the input's columns are put in
@@ -24,7 +24,7 @@ constexpr int word_place(int bits, int lane, int word) {
 }
 // Signed codes are stored with 128 added, and so are levels and signed scales.
 constexpr int stored_zero(const Format& format) {
-  return format.has_levels || format.low.bits == 8 ? 128 : format.zero;
+  return format.has_levels() || format.low.bits == 8 ? 128 : format.zero;
 }
 
 // Sixteen of an input's columns as 16-bit integers, each four in the order of a word's codes: 0, 2, 1, 3.
@@ -32,6 +32,13 @@ struct Integers {
   uint32_t pairs[8];
   float scale;
   float sum;  // of the values that they stand for
+
+  // Adds the products of one step's columns with four unsigned bytes.
+  __device__ int add_four(int dot, int step, uint32_t bytes) const {
+    asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(dot) : "r"(pairs[2 * step]), "r"(bytes));
+    asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(dot) : "r"(pairs[2 * step + 1]), "r"(bytes));
+    return dot;
+  }
 };
 
 template <int Index>
@@ -47,15 +54,15 @@ class Unit {
   static constexpr Encoding encoding = format.encoding;
   static constexpr GroupScales groups = format.group_scales;
   static constexpr bool has_minimum = format.has_minimum();
-  static constexpr bool has_levels = format.has_levels;
+  static constexpr bool has_levels = format.has_levels();
 
  public:
   static constexpr bool has_codes = format.quantised();
+  static constexpr bool is_small = true;  // in code, so that loops over it may be unrolled
   static constexpr int in_chunk = chunk_units(format);
-  static constexpr int bytes_in_chunk = chunk_bytes(format);
   static constexpr bool has_whole_runs = has_shared_scales(format);  // of four units
 
-  __device__ Unit(const uint8_t* chunk, int unit, int lane) {
+  __device__ Unit(const Matrix& /*matrix*/, const uint8_t* chunk, int unit, int lane) {
     const uint8_t* start = chunk + unit * bytes;
 #pragma unroll
     for (int word = 0; word < low; word += 4) read<4>(start + 4 * word_place(low, lane, word), lows_ + word);
@@ -109,11 +116,7 @@ class Unit {
       const int place = low == 4 && high == 0 && !has_levels ? 4 * row : 0;
       int dot = 0;
 #pragma unroll
-      for (int step = 0; step < 4; ++step) {
-        const uint32_t four = four_codes(4 * step + row, place);
-        asm("dp2a.lo.s32.u32 %0, %1, %2, %0;" : "+r"(dot) : "r"(x.pairs[2 * step]), "r"(four));
-        asm("dp2a.hi.s32.u32 %0, %1, %2, %0;" : "+r"(dot) : "r"(x.pairs[2 * step + 1]), "r"(four));
-      }
+      for (int step = 0; step < 4; ++step) dot = x.add_four(dot, step, four_codes(4 * step + row, place));
       const auto of_row = [&](uint32_t both) {
         return row == 0 ? __low2float(halves_of(both)) : __high2float(halves_of(both));
       };
@@ -210,13 +213,15 @@ class Unit {
   uint32_t group_scales_;
 };
 
-// Calls work() with the number of a packed format, as a constant.
-#pragma nv_exec_check_disable
-template <int Index = 1, class Work>
-__host__ __device__ void with_unit(int format, Work work) {
-  if constexpr (Index < static_cast<int>(format::all.size())) {
-    if (format == Index) return work(std::integral_constant<int, Index>());
-    with_unit<Index + 1>(format, work);
+// Calls work() with `index` as a constant, which is from `First` and below `End`.
+template <int First, int End, class Work>
+__device__ void with_index(int index, Work work) {
+  if constexpr (First + 1 == End) {
+    work(std::integral_constant<int, First>());
+  } else if (constexpr int middle = (First + End) / 2; index < middle) {
+    with_index<First, middle>(index, work);
+  } else {
+    with_index<middle, End>(index, work);
   }
 }
 

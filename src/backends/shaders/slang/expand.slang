@@ -6,6 +6,7 @@ struct Job {
   Range rows;
   uint units;
   Operand<0> weight;
+  Operand<1> codebook;
   Result y;  // starts with the range's first row
 }
 JOB(Job);
@@ -20,7 +21,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let across = divide_up(job.units, 16);
   let first_row = group / across * 8;
   let first_unit = group % across * 16;
-  let unit = WeightRow(job.weight, job.units, job.rows.first + first_row + thread % 8)
+  let unit = WeightRow(job.weight, job.codebook, job.units, job.rows.first + first_row + thread % 8)
                  .load(min(first_unit + thread / 8, job.units - 1));
   let scale = unit.scales();
   [unroll]

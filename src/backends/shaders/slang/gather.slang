@@ -12,6 +12,7 @@ struct Job {
   Range items, rows;
   uint columns;
   Operand<0> table;
+  Operand<1> codebook;
   Operand<2> indices;
   Result y;
 }
@@ -28,7 +29,7 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let start = item / pieces * job.columns;
   let aligned = job.columns % 4 == 0;
 #if PACKED
-  let unit = WeightRow(job.table, pieces, row).load(item % pieces);
+  let unit = WeightRow(job.table, job.codebook, pieces, row).load(item % pieces);
   let scale = unit.scales();
   UNROLLED(q, 8, 8) {
     let column = item % pieces * 32 + 4 * q;

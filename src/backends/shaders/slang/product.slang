@@ -17,6 +17,7 @@ struct Product {
   Range tokens, rows;
   uint columns;
   Operand<0> weight;
+  Operand<1> codebook;
   Operand<2> x;
   Epilogue epilogue;
   uint multiplies_y;  // not 0 if an earlier launch has left a gate's other half in y
@@ -30,7 +31,7 @@ struct Product {
   uint units() { return divide_up(columns, 32); }
   // Past the end it gives the last row again, so that loads need no test.
   WeightRow weight_row(Operand<0> matrix, uint row) {
-    return WeightRow(matrix, units(), min(row, rows.end() - 1));
+    return WeightRow(matrix, codebook, units(), min(row, rows.end() - 1));
   }
   uint bounded_token(uint token) { return min(token, tokens.end() - 1); }
 

@@ -58,14 +58,16 @@ void stage(float4 x[8], uint thread) {
 }
 
 float add_unit(float sum, Unit unit, uint place) {
+  let scale = unit.scales();
   float2 halves = 0;
   UNROLLED(q, 8, 8) {
-    let levels = unit.levels(q);
+    let levels = has_two_minimums ? unit.values(q, scale) : unit.levels(q);
     let x = staged[9 * place + q];
     [ForceUnroll]
     for (uint i = 0; i < 4; ++i) halves[q / 4] = fma(levels[i], x[i], halves[q / 4]);
   }
-  let scale = unit.scales();
+  if (has_two_minimums)
+    return sum + halves.x + halves.y;
   if (has_minimum)
     sum += scale.z * staged[9 * place + 8].x;
   return sum + halves.x * scale.x + halves.y * scale.y;

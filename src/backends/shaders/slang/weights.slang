@@ -1,4 +1,4 @@
-// Reads packed weights of any format: packing.h has the layout. The driver folds the format's constants.
+// Units of weights, of any format. The driver folds the format's constants.
 #pragma once
 #include "halves.slang"
 #include "launch.slang"
@@ -31,6 +31,21 @@ static const uint sign_bits = 0x80808080;
 bool is_quantised() { return low_bits <= 8; }
 bool has_signed_codes() { return low_bits == 8 || (levels_0 | levels_1 | levels_2 | levels_3) != 0; }
 
+#if FIELDS
+#define has_two_minimums (minimums_field != 0)
+#else
+#define has_two_minimums false
+#endif
+
+uint look_up(uint codes) {
+  let shifts = uint4(0, 8, 16, 24);
+  let code = uint4(codes) >> shifts & 15;
+  let table = select(code < 8, select(code < 4, uint4(levels_0), uint4(levels_1)),
+                     select(code < 12, uint4(levels_2), uint4(levels_3)));
+  let levels = (table >> 8 * (code % 4) & 0xFF) << shifts;
+  return levels.x | levels.y | levels.z | levels.w;
+}
+
 // 32 columns of one row, as they are stored.
 struct Unit {
   uint4 low[8];
@@ -56,14 +71,7 @@ struct Unit {
       found |= (high.x >> q & 0x01010101) << 4;
     if (high_bits == 2)
       found |= (high[q / 4] >> 2 * (q % 4) & 0x03030303) << 4;
-    if (!has_signed_codes())
-      return found;
-    let shifts = uint4(0, 8, 16, 24);
-    let code = uint4(found) >> shifts & 15;
-    let table = select(code < 8, select(code < 4, uint4(levels_0), uint4(levels_1)),
-                       select(code < 12, uint4(levels_2), uint4(levels_3)));
-    let levels = (table >> 8 * (code % 4) & 0xFF) << shifts;
-    return levels.x | levels.y | levels.z | levels.w;
+    return has_signed_codes() ? look_up(found) : found;
   }
 
   uint signed_levels(uint q) {
@@ -81,82 +89,46 @@ struct Unit {
                    : widen(pairs);
   }
 
-  // A value is its level times x, or in the last 16 columns y, plus z.
-  float3 scales() {
+  // A value is its level times x plus z, or in the last 16 columns times y plus w.
+  float4 scales() {
+#if FIELDS
+    return asfloat(of_groups);
+#else
     if (!is_quantised())
-      return float3(1, 1, 0);
+      return float4(1, 1, 0, 0);
     let block = unpackHalf2x16ToFloat(of_block);
     if (group_scales == six_bit_pairs) {
       let byte = (place < 4 ? of_groups.y : of_groups.z) >> 8 * (place % 4);
       let minimum = (byte >> 6 & 3) | (of_groups.w >> 4 * place & 15) << 2;
       let both = floats_of(byte & 63 | minimum << 8, 0).xy * block;
-      return float3(both.xx, -both.y);
+      return float4(both.xx, -both.yy);
     }
     if (group_scales != signed_bytes)
-      return float3(block.xx, has_minimum ? block.y : 0);
+      return float4(block.xx, has_minimum ? block.yy : 0);
     let pairs = place < 4 ? of_groups.xy : of_groups.zw;
-    return float3(
-        floats_of((place % 4 < 2 ? pairs.x : pairs.y) >> 16 * (place % 2) ^ sign_bits, 128).xy * block.x, 0);
+    return float4(
+        floats_of((place % 4 < 2 ? pairs.x : pairs.y) >> 16 * (place % 2) ^ sign_bits, 128).xy * block.x, 0,
+        0);
+#endif
   }
 
-  float4 values(uint q, float3 scale) {
+  float4 values(uint q, float4 scale) {
     if (!is_quantised())
       return levels(q);
     let scaled = levels(q) * (q < 4 ? scale.x : scale.y);
-    return has_minimum ? scaled + scale.z : scaled;
+    return has_minimum || has_two_minimums ? scaled + (q < 4 ? scale.z : scale.w) : scaled;
   }
 
   // Columns 8i to 8i + 7.
-  uint4 halves(uint i, float3 scale) {
+  uint4 halves(uint i, float4 scale) {
     if (low_bits == 16 && !is_bf16)
       return low[i];
     return uint4(narrow(values(2 * i, scale)), narrow(values(2 * i + 1, scale)));
   }
 }
 
-// One row of a matrix. Places are in quads.
-struct WeightRow {
-  Operand<0> matrix;
-  uint codes, high, of_groups, of_blocks;
-  uint lane;
-
-  __init(Operand<0> packed, uint units, uint row) {
-    let blocks = group_scales == 0 ? units : units / 8;
-    let code_quads = units * low_bits * 2;
-    let high_quads = units * high_bits * 2;
-    let group_quads = group_scales == 0 ? 0 : blocks * 8;
-    let block_quads = !is_quantised() || group_scales == six_bit_pairs ? 0
-                      : has_minimum                                    ? 2 * blocks
-                                                                       : blocks;
-    matrix = packed;
-    codes = row / 8 * (code_quads + high_quads + group_quads + block_quads);
-    high = codes + code_quads;
-    of_groups = high + high_quads;
-    of_blocks = of_groups + group_quads;
-    lane = row % 8;
-  }
-
-  // `block` is unit / 8. A caller that knows neighbours to share one saves loading its scales again.
-  Unit load(uint unit, uint block) {
-    Unit found = {};
-    found.place = unit % 8;
-    found.nothing = matrix.origin % 4;
-    UNROLLED(i, low_bits / 4, 8)
-    found.low[i] = matrix.quad(codes + (unit * (low_bits / 4) + i) * 8 + lane);
-    UNROLLED(i, high_bits, 2)
-    found.high[i] = matrix.word(4 * high + (unit * high_bits + i) * 8 + lane);
-    if (group_scales != 0)
-      found.of_groups = matrix.quad(of_groups + block * 8 + lane);
-    if (group_scales == six_bit_pairs) {
-      found.of_block = found.of_groups.x;
-    } else if (has_minimum) {
-      found.of_block = matrix.word(4 * of_blocks + unit * 8 + lane);
-    } else if (is_quantised()) {
-      found.of_block =
-          matrix.word(4 * (of_blocks + (group_scales == 0 ? unit : block)) + lane / 2) >> 16 * (lane % 2);
-    }
-    return found;
-  }
-
-  Unit load(uint unit) { return load(unit, unit / 8); }
-}
+#if FIELDS
+#include "fields.slang"
+#else
+#include "planes.slang"
+#endif

@@ -1,0 +1,15 @@
+// The codebooks of the formats whose codes stand for several values.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "quant/format.h"
+
+namespace quern {
+
+// A word for each code; empty for any other format. Of four values, each byte is a level. Of eight, each
+// nibble is a level's place in `levels`, with the first four in the bytes' low halves.
+std::span<const uint32_t> grid_of(const Format& format);
+
+}  // namespace quern
