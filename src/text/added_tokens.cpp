@@ -1,27 +1,15 @@
 #include "text/added_tokens.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <tuple>
 
 #include "base/ascii.h"
 #include "base/utf8.h"
 #include "text/normalizer.h"
+#include "text/unicode.h"
 
 namespace quern {
 namespace {
-
-utf8proc_category_t category_of(char32_t code) {
-  return utf8proc_category(static_cast<utf8proc_int32_t>(code));
-}
-
-// Unicode's White_Space.
-bool is_space(char32_t code) {
-  const auto category = category_of(code);
-  return (code >= '\t' && code <= '\r') || code == 0x85 || category == UTF8PROC_CATEGORY_ZS ||
-         category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
-}
 
 // \w as Unicode defines it: letters, marks, digits, connectors, the two joiners and enclosed letters.
 bool is_word_character(char32_t code) {
@@ -59,7 +47,7 @@ size_t skip_spaces_back(std::string_view text, size_t at, size_t limit) {
 bool is_evident_marker(const Vocabulary& vocabulary, int32_t id) {
   const std::string& text = vocabulary.tokens[id];
   return is_control(vocabulary.kinds[id]) || id == vocabulary.bos || id == vocabulary.eos ||
-         (text.starts_with("<|") && text.ends_with("|>"));
+         is_reply_marker(text) || (text.starts_with("<|") && text.ends_with("|>"));
 }
 
 // Words, signs and runs of spaces are added tokens too, and a template holds them by chance.
@@ -82,6 +70,7 @@ AddedTokenFinder::AddedTokenFinder(const Vocabulary& vocabulary, bool normalized
   find_markers_in(vocabulary.tool_template);
   if (!normalized) return;
   for (Entry& entry : entries_) {
+    if (entry.as_spelled) continue;
     entry.text = normalize(vocabulary.pipeline.normalizer, to_valid_text({entry.text}).view()).text;
   }
   index_entries();

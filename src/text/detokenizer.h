@@ -9,8 +9,8 @@ namespace quern {
 
 struct DetokenizerOptions {
   bool skip_control = false;
-  // Drops the space that SentencePiece puts before a text: right for a whole text or a chat reply, wrong for
-  // the continuation of a prompt. It does nothing to other vocabularies.
+  // Drops the space that SentencePiece and WordPiece put before a text: right for a whole text or a chat
+  // reply, wrong for the continuation of a prompt. It does nothing to other vocabularies.
   bool strip_dummy_prefix = false;
 };
 

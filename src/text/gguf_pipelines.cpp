@@ -12,6 +12,15 @@ constexpr const char* llama3_pattern =
 constexpr const char* qwen2_pattern =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
     R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* qwen35_pattern =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+constexpr const char* o200k_pattern =
+    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)?)"
+    R"(|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr const char* tekken_pattern =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -55,6 +64,8 @@ std::vector<NamedPipeline> byte_level_pipelines() {
       {"tekken", whole_words_first(byte_level({tekken_pattern})), true},
       {"qwen2", qwen2},
       {"deepseek-r1-qwen", qwen2},
+      {"qwen35", with_nfc(byte_level({qwen35_pattern}))},
+      {"gpt-4o", whole_words_first(byte_level({o200k_pattern}))},
   };
 }
 
@@ -63,6 +74,28 @@ Pipeline sentencepiece_pipeline(bool dummy_prefix) {
   if (dummy_prefix) pipeline.normalizer.push_back({NormalizerStep::Kind::prepend, std::string(space_mark)});
   pipeline.normalizer.push_back({NormalizerStep::Kind::replace, std::string(space_mark), " "});
   return pipeline;
+}
+
+Pipeline gemma4_pipeline() {
+  Pipeline pipeline = sentencepiece_pipeline(false);
+  pipeline.algorithm = Algorithm::ranked_bpe;
+  return pipeline;
+}
+
+Pipeline bert_pipeline(BertOptions options) {
+  Pipeline pipeline{.pre_tokenizer = {{PreTokenizerStep::Kind::bert_words}},
+                    .algorithm = Algorithm::wordpiece,
+                    .unknown_fallback = true};
+  if (options.clean) pipeline.normalizer.push_back({NormalizerStep::Kind::clean});
+  if (options.pad_ideographs) pipeline.normalizer.push_back({NormalizerStep::Kind::pad_ideographs});
+  if (options.strip_accents) pipeline.normalizer.push_back({NormalizerStep::Kind::strip_accents});
+  if (options.lowercase) pipeline.normalizer.push_back({NormalizerStep::Kind::lowercase});
+  return pipeline;
+}
+
+bool is_known_to_match_everything(std::string_view pattern) {
+  return pattern == gpt2_pattern || pattern == llama3_pattern || pattern == qwen2_pattern ||
+         pattern == qwen35_pattern || pattern == o200k_pattern || pattern == tekken_pattern;
 }
 
 }  // namespace quern

@@ -20,4 +20,19 @@ std::vector<NamedPipeline> byte_level_pipelines();
 // For tokenizer.ggml.model "llama".
 Pipeline sentencepiece_pipeline(bool dummy_prefix);
 
+// For "gemma4": SentencePiece's spelling, with merges in the place of scores.
+Pipeline gemma4_pipeline();
+
+// For "bert".
+struct BertOptions {
+  bool clean = true;
+  bool pad_ideographs = true;
+  bool strip_accents = true;
+  bool lowercase = true;
+};
+Pipeline bert_pipeline(BertOptions options);
+
+// Whether this is one of the named pipelines' patterns, and leaves nothing between its matches.
+bool is_known_to_match_everything(std::string_view pattern);
+
 }  // namespace quern

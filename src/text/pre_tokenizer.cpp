@@ -2,9 +2,37 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
+#include "base/utf8.h"
 #include "text/spelling.h"
+#include "text/unicode.h"
 
 namespace quern {
+namespace {
+
+// BERT counts all of ASCII's signs, though Unicode calls "$" and "+" symbols.
+bool is_bert_punctuation(char32_t code) {
+  if (code < 0x80) return code > ' ' && code <= '~' && !is_ascii_word(static_cast<char>(code));
+  const auto category = category_of(code);
+  return category >= UTF8PROC_CATEGORY_PC && category <= UTF8PROC_CATEGORY_PO;
+}
+
+void split_bert_words(std::string_view text, const PreTokenizer::Visit& visit) {
+  size_t begin = 0;
+  for (size_t at = 0; at < text.size();) {
+    const Utf8Character next = first_character(text.substr(at));
+    const bool punctuation = is_bert_punctuation(next.code);
+    if (punctuation || is_space(next.code)) {
+      if (begin < at) visit(text.substr(begin, at - begin));
+      if (punctuation) visit(text.substr(at, next.size));
+      begin = at + next.size;
+    }
+    at += next.size;
+  }
+  if (begin < text.size()) visit(text.substr(begin));
+}
+
+}  // namespace
 
 using enum PreTokenizerStep::Kind;
 
@@ -40,6 +68,7 @@ void PreTokenizer::run(size_t step, std::string_view word, bool at_start, Patter
       if (word.starts_with(current.text) || (current.kind == prefix_first && !at_start)) return next(word);
       return next(std::string(current.text).append(word));
     case byte_alphabet: return next(to_byte_alphabet(word));
+    case bert_words: return split_bert_words(word, std::cref(next));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "text/tokenizer.h"
 
 #include <algorithm>
+#include <array>
 
 #include "text/added_tokens.h"
 #include "text/normalizer.h"
@@ -15,17 +16,26 @@ std::unique_ptr<WordEncoder> make_word_encoder(const Vocabulary& vocabulary) {
   switch (vocabulary.pipeline.algorithm) {
     case Algorithm::ranked_bpe: return make_ranked_bpe(vocabulary);
     case Algorithm::scored_bpe: return make_scored_bpe(vocabulary);
+    case Algorithm::wordpiece: return make_wordpiece(vocabulary);
   }
   fail(Code::internal, "the vocabulary names no tokenizer algorithm");
 }
 
-std::string bytes_of(const std::string& token, TokenKind kind, bool byte_level) {
+std::string wordpiece_bytes(const std::string& token, bool tidy) {
+  if (token.starts_with(continuation_mark)) return token.substr(continuation_mark.size());
+  constexpr std::array attached = {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
+  const auto starts_token = [&](const char* start) { return token.starts_with(start); };
+  return tidy && std::ranges::any_of(attached, starts_token) ? token : ' ' + token;
+}
+
+std::string bytes_of(const std::string& token, TokenKind kind, const Pipeline& pipeline) {
   if (kind == TokenKind::unused) return {};
+  if (pipeline.algorithm == Algorithm::wordpiece) return wordpiece_bytes(token, pipeline.tidy_spaces);
   if (is_control(kind)) return token;
   if (const auto byte = kind == TokenKind::byte ? byte_of_token(token) : std::nullopt) {
     return {static_cast<char>(*byte)};
   }
-  if (!byte_level) return replace_all(token, space_mark, " ");
+  if (!pipeline.is_byte_level()) return replace_all(token, space_mark, " ");
   return kind == TokenKind::user_defined ? token : from_byte_alphabet(token).value_or(token);
 }
 
@@ -43,11 +53,10 @@ struct Tokenizer::Tables {
 
   explicit Tables(Vocabulary source) : vocabulary(std::move(source)) {
     if (vocabulary.eos) end_ids.push_back(*vocabulary.eos);
-    const bool byte_level = vocabulary.pipeline.is_byte_level();
     piece_starts.reserve(vocabulary.tokens.size() + 1);
     for (int32_t id = 0; id < std::ssize(vocabulary.tokens); ++id) {
       const std::string& token = vocabulary.tokens[id];
-      pieces += bytes_of(token, vocabulary.kinds[id], byte_level);
+      pieces += bytes_of(token, vocabulary.kinds[id], vocabulary.pipeline);
       piece_starts.push_back(pieces.size());
       if (quern::is_control(vocabulary.kinds[id]) && is_known_end_of_turn(token)) end_ids.push_back(id);
     }

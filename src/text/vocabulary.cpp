@@ -19,6 +19,18 @@ constexpr size_t max_template_bytes = 1 << 20;  // no more would be rendered
 constexpr size_t max_end_ids = 1024;
 constexpr double max_growth = 16;
 
+double growth_of(const NormalizerStep& step) {
+  switch (step.kind) {
+    case NormalizerStep::Kind::replace:
+      return std::max(1.0,
+                      static_cast<double>(step.content.size()) / static_cast<double>(step.target.size()));
+    case NormalizerStep::Kind::pad_ideographs: return 5.0 / 3;
+    case NormalizerStep::Kind::strip_accents: return 3;  // a Hangul syllable
+    case NormalizerStep::Kind::lowercase: return 1.5;
+    default: return 1;
+  }
+}
+
 // Steps nest on the stack, and those that replace text multiply its size.
 void check_pipeline(const Pipeline& pipeline) {
   if (pipeline.normalizer.size() > max_steps || pipeline.pre_tokenizer.size() > max_steps) {
@@ -35,17 +47,13 @@ void check_pipeline(const Pipeline& pipeline) {
   };
   double growth = 1;
   for (const NormalizerStep& step : pipeline.normalizer) {
-    const bool replaces = step.kind == NormalizerStep::Kind::replace;
     check_text(step.content, false);
-    check_text(step.target, replaces);
-    if (replaces) {
-      growth *=
-          std::max(1.0, static_cast<double>(step.content.size()) / static_cast<double>(step.target.size()));
-    }
+    check_text(step.target, step.kind == NormalizerStep::Kind::replace);
+    growth *= growth_of(step);
   }
   for (const PreTokenizerStep& step : pipeline.pre_tokenizer) {
     const bool maps_bytes = step.kind == PreTokenizerStep::Kind::byte_alphabet;
-    check_text(step.text, !maps_bytes,
+    check_text(step.text, !maps_bytes && step.kind != PreTokenizerStep::Kind::bert_words,
                step.kind == PreTokenizerStep::Kind::split ? max_pattern_bytes : max_step_bytes);
     if (maps_bytes) growth *= 2;
     if (step.kind == PreTokenizerStep::Kind::mark_spaces) growth *= static_cast<double>(step.text.size());
@@ -86,21 +94,40 @@ bool Pipeline::has_dummy_prefix() const {
   const auto prefixes = [](const PreTokenizerStep& step) {
     return (step.kind == prefix || step.kind == prefix_first) && step.text == space_mark;
   };
-  return std::ranges::any_of(normalizer, prepends) || std::ranges::any_of(pre_tokenizer, prefixes);
+  return algorithm == Algorithm::wordpiece || std::ranges::any_of(normalizer, prepends) ||
+         std::ranges::any_of(pre_tokenizer, prefixes);
 }
 
 bool is_known_end_of_turn(std::string_view token) {
-  constexpr std::array<std::string_view, 7> known = {"<|im_end|>",     "<|eot_id|>",    "<|eom_id|>",
-                                                     "<|end|>",        "<end_of_turn>", "<|endoftext|>",
-                                                     "<|end_of_text|>"};
+  constexpr auto known = std::to_array<std::string_view>(
+      {"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>",
+       "<|end_of_text|>", "<eos>", "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"});
   return std::ranges::count(known, token) > 0;
 }
 
-void relabel_ends_of_turn(Vocabulary& vocabulary) {
+bool is_reply_marker(std::string_view token) {
+  constexpr auto known = std::to_array<std::string_view>(
+      {"<|start|>", "<|channel|>", "<|constrain|>", "<|message|>",                                  // gpt-oss
+       "<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<tool_response|>", "<|\"|>"});  // Gemma 4
+  return std::ranges::count(known, token) > 0;
+}
+
+void relabel_markers(Vocabulary& vocabulary) {
+  const auto has = [&](std::string_view text) {
+    return std::ranges::any_of(vocabulary.added,
+                               [&](const AddedToken& token) { return vocabulary.tokens[token.id] == text; });
+  };
+  // In gpt-oss's format a reply is several messages, and <|end|> only parts them.
+  const bool harmony = has("<|return|>") && has("<|call|>");
+  const bool has_channels = harmony || has("<|channel>");
   for (const AddedToken& token : vocabulary.added) {
+    const std::string& text = vocabulary.tokens[token.id];
     TokenKind& kind = vocabulary.kinds[token.id];
-    if (kind == TokenKind::user_defined && is_known_end_of_turn(vocabulary.tokens[token.id]))
+    if ((has_channels && is_reply_marker(text)) || (harmony && text == "<|end|>")) {
+      kind = TokenKind::user_defined;
+    } else if (kind == TokenKind::user_defined && is_known_end_of_turn(text)) {
       kind = TokenKind::control;
+    }
   }
 }
 

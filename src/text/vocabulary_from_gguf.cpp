@@ -2,6 +2,7 @@
 
 #include "base/printable.h"
 #include "text/gguf_pipelines.h"
+#include "text/gguf_tokens.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
@@ -22,14 +23,26 @@ void read_special_ids(const Metadata& metadata, const Reporter& reporter, Vocabu
     }
     return std::nullopt;
   };
-  const auto read = [&](std::string_view key, int64_t sentencepiece_default = -1) {
-    const bool sentencepiece = vocabulary.pipeline.algorithm == Algorithm::scored_bpe;
-    return checked(metadata.integer(key).value_or(sentencepiece ? sentencepiece_default : -1), key);
+  // The first of the keys that the file has.
+  const auto read = [&](std::initializer_list<std::string_view> roles, int64_t otherwise = -1) {
+    std::string key;
+    for (const std::string_view role : roles) {
+      key = fmt::format("tokenizer.ggml.{}_token_id", role);
+      if (const auto id = metadata.integer(key)) return checked(*id, key);
+    }
+    return checked(otherwise, key);
   };
-  vocabulary.unk = read("tokenizer.ggml.unknown_token_id", 0);
-  vocabulary.bos = read("tokenizer.ggml.bos_token_id", 1);
-  vocabulary.eos = read("tokenizer.ggml.eos_token_id", 2);
-  vocabulary.pad = read("tokenizer.ggml.padding_token_id");
+  if (vocabulary.pipeline.algorithm == Algorithm::wordpiece) {
+    vocabulary.unk = read({"unknown"}, 100);
+    vocabulary.bos = read({"cls", "bos"}, 101);
+    vocabulary.eos = read({"seperator", "eos"}, 102);  // GGUF's spelling
+  } else {
+    const bool sentencepiece = vocabulary.pipeline.algorithm == Algorithm::scored_bpe;
+    vocabulary.unk = read({"unknown"}, sentencepiece ? 0 : -1);
+    vocabulary.bos = read({"bos"}, sentencepiece ? 1 : -1);
+    vocabulary.eos = read({"eos"}, sentencepiece && vocabulary.bos != 2 ? 2 : -1);  // 2 is Gemma's BOS
+  }
+  vocabulary.pad = read({"padding"});
 
   const auto ends = [&](std::optional<int32_t> id) {
     if (id && std::ranges::count(vocabulary.end_ids, *id) == 0) vocabulary.end_ids.push_back(*id);
@@ -38,8 +51,8 @@ void read_special_ids(const Metadata& metadata, const Reporter& reporter, Vocabu
   const std::vector<int64_t> listed = metadata.integers(list_key).value_or(std::vector<int64_t>());
   check_end_id_count(listed.size());
   for (const int64_t id : listed) ends(checked(id, list_key));
-  ends(read("tokenizer.ggml.eot_token_id"));
-  ends(read("tokenizer.ggml.eom_token_id"));
+  ends(read({"eot"}));
+  ends(read({"eom"}));
 }
 
 void read_kinds(const Metadata& metadata, Vocabulary& vocabulary) {
@@ -59,12 +72,14 @@ void read_kinds(const Metadata& metadata, Vocabulary& vocabulary) {
       kind = static_cast<TokenKind>(type);
     } else if (id == vocabulary.bos || id == vocabulary.eos || id == vocabulary.unk) {
       kind = TokenKind::control;
-    } else if (vocabulary.pipeline.byte_fallback && byte_of_token(token)) {
-      kind = TokenKind::byte;
     }
+    if (kind == TokenKind::normal && vocabulary.pipeline.byte_fallback && byte_of_token(token))
+      kind = TokenKind::byte;
+    // Early files call their padding user-defined or unknown.
+    if (token.starts_with("[PAD") && kind != TokenKind::normal && token == unused_token(id))
+      kind = TokenKind::unused;
     if (id == vocabulary.eos && is_known_end_of_turn(token)) kind = TokenKind::control;
     vocabulary.kinds.push_back(kind);
-    if (is_control(kind) || kind == TokenKind::user_defined) vocabulary.added.push_back({id});
     ++id;
   }
 }
@@ -84,6 +99,14 @@ NamedPipeline named_pipeline(const Metadata& metadata, const Reporter& reporter)
   }
   fail(Code::unsupported, "the pre-tokenizer '{}' (tokenizer.ggml.pre) is not supported; these are: {}",
        printable(name), known);
+}
+
+Pipeline bert_pipeline_of(const Metadata& metadata, const std::vector<std::string>& tokens) {
+  // Early files do not say, but only a cased vocabulary has capitals.
+  const bool cased = std::ranges::count(tokens, std::string(space_mark) + 'A') > 0;
+  const bool lowercase = metadata.boolean("tokenizer.ggml.normalizer.lowercase").value_or(!cased);
+  const bool strip = metadata.boolean("tokenizer.ggml.normalizer.strip_accents").value_or(lowercase);
+  return bert_pipeline({.strip_accents = strip, .lowercase = lowercase});
 }
 
 }  // namespace
@@ -107,14 +130,18 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
     auto scores = metadata.reals("tokenizer.ggml.scores");
     if (!scores) reporter.warn("tokenizer.ggml.scores is missing, so text is merged from left to right");
     vocabulary.scores = scores ? std::move(*scores) : std::vector<float>(vocabulary.tokens.size());
+  } else if (model == "gemma4" || (model == "gpt2" && metadata.string("tokenizer.ggml.pre") == "gemma4")) {
+    vocabulary.pipeline = gemma4_pipeline();
+    vocabulary.add_bos = true;
+  } else if (model == "bert") {
+    vocabulary.pipeline = bert_pipeline_of(metadata, vocabulary.tokens);
   } else if (model == "gpt2") {
     NamedPipeline named = named_pipeline(metadata, reporter);
     vocabulary.pipeline = std::move(named.pipeline);
     vocabulary.add_bos = named.add_bos;
   } else {
     fail(Code::unsupported,
-         "the tokenizer '{}' (tokenizer.ggml.model) is not supported; 'llama' (SentencePiece BPE) and 'gpt2' "
-         "(byte-level BPE) are",
+         "the tokenizer '{}' (tokenizer.ggml.model) is not supported; these are: llama, gpt2, gemma4, bert",
          printable(model));
   }
   if (metadata.boolean("tokenizer.ggml.remove_extra_whitespaces").value_or(false)) {
@@ -123,15 +150,23 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
 
   read_special_ids(metadata, reporter, vocabulary);
   read_kinds(metadata, vocabulary);
-  relabel_ends_of_turn(vocabulary);
+  const bool wordpiece = vocabulary.pipeline.algorithm == Algorithm::wordpiece;
+  for (size_t id = 0; wordpiece && id < vocabulary.tokens.size(); ++id) {
+    vocabulary.tokens[id] = wordpiece_from_gguf(vocabulary.tokens[id], vocabulary.kinds[id]);
+  }
+  vocabulary.added = implied_added_tokens(vocabulary, metadata);
+  relabel_markers(vocabulary);
+  // BERT always has [CLS] and [SEP], whatever its file says of BOS and EOS.
   vocabulary.add_bos =
+      wordpiece ||
       metadata.boolean("tokenizer.ggml.add_bos_token").value_or(vocabulary.add_bos && vocabulary.bos);
-  vocabulary.add_eos = metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false);
+  vocabulary.add_eos = wordpiece || metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false);
   vocabulary.chat_template = metadata.string("tokenizer.chat_template").value_or("");
   vocabulary.tool_template = metadata.string("tokenizer.chat_template.tool_use").value_or("");
-  if (model == "llama") {
+  if (vocabulary.pipeline.byte_fallback) {
     vocabulary.pipeline.unknown_fallback = vocabulary.pipeline.fuse_unknown = vocabulary.unk.has_value();
-  } else {
+  }
+  if (vocabulary.pipeline.algorithm == Algorithm::ranked_bpe) {
     const auto& merges = required_strings(metadata, "tokenizer.ggml.merges");
     const TokenIndex index(vocabulary);
     vocabulary.merges.reserve(merges.size());

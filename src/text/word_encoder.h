@@ -20,5 +20,6 @@ class WordEncoder {
 
 std::unique_ptr<WordEncoder> make_ranked_bpe(const Vocabulary& vocabulary);
 std::unique_ptr<WordEncoder> make_scored_bpe(const Vocabulary& vocabulary);
+std::unique_ptr<WordEncoder> make_wordpiece(const Vocabulary& vocabulary);
 
 }  // namespace quern

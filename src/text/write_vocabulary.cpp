@@ -2,10 +2,13 @@
 #include <bitset>
 
 #include "base/printable.h"
+#include "base/utf8.h"
 #include "text/gguf_pipelines.h"
+#include "text/gguf_tokens.h"
 #include "text/spelling.h"
 #include "text/token_index.h"
 #include "text/vocabulary.h"
+#include "text/word_encoder.h"
 
 namespace quern {
 namespace {
@@ -33,23 +36,65 @@ void drop_tokens_past(size_t rows, Vocabulary& vocabulary, const Reporter& repor
   check_vocabulary(vocabulary);
 }
 
-void warn_of_added_tokens(const Vocabulary& vocabulary, const Reporter& reporter) {
-  const auto flagged = std::ranges::find_if(vocabulary.added, [](const AddedToken& token) {
-    return token.lstrip || token.rstrip || token.single_word;
+bool only_marks_spaces(const Pipeline& pipeline) {
+  return pipeline.pre_tokenizer.empty() && pipeline.normalizer == gemma4_pipeline().normalizer;
+}
+
+// GGUF's readers look for added tokens in the raw text, where a mark is still a space.
+void unmark_added_tokens(Vocabulary& vocabulary) {
+  if (!only_marks_spaces(vocabulary.pipeline)) return;
+  for (const AddedToken& token : vocabulary.added) {
+    std::string& text = vocabulary.tokens[token.id];
+    if (token.as_spelled) text = replace_all(text, space_mark, " ");
+  }
+}
+
+void warn_of_added_tokens(const Vocabulary& vocabulary, const Metadata& metadata, const Reporter& reporter) {
+  const std::vector<AddedToken> implied = implied_added_tokens(vocabulary, metadata);
+  const auto warn_of_first = [&](std::string_view loss, const auto& differs) {
+    for (const AddedToken& token : vocabulary.added) {
+      const auto read_back = std::ranges::lower_bound(implied, token.id, {}, &AddedToken::id);
+      if (read_back == implied.end() || !differs(token, *read_back)) continue;
+      return reporter.warn(fmt::format(
+          "GGUF cannot hold {} for added tokens such as '{}', so text around them may get other ids "
+          "than from the folder",
+          loss, printable(vocabulary.tokens[token.id])));
+    }
+  };
+  warn_of_first("lstrip, rstrip or single_word", [](const AddedToken& token, const AddedToken& read_back) {
+    return token.lstrip || token.single_word || token.rstrip != read_back.rstrip;
   });
-  if (flagged != vocabulary.added.end()) {
-    reporter.warn(
-        fmt::format("GGUF has no lstrip, rstrip or single_word for added tokens such as '{}', so text "
-                    "around them may get other ids than from the folder",
-                    printable(vocabulary.tokens[flagged->id])));
+  if (vocabulary.pipeline.normalizer.empty()) return;
+  const bool only_marks = only_marks_spaces(vocabulary.pipeline);
+  warn_of_first("the option 'normalized'", [&](const AddedToken& token, const AddedToken& read_back) {
+    const std::string& text = vocabulary.tokens[token.id];
+    const bool has_space = text.find(' ') != std::string::npos || text.find(space_mark) != std::string::npos;
+    return token.normalized != read_back.normalized && (has_space || !only_marks);
+  });
+}
+
+void describe_merges(const Vocabulary& vocabulary, Metadata& keys) {
+  std::vector<std::string> merges;
+  merges.reserve(vocabulary.merges.size());
+  for (const Merge& merge : vocabulary.merges) {
+    // No word holds a space by now, and such a merge could not be read back.
+    if (vocabulary.tokens[merge.result].find(' ') != std::string::npos) continue;
+    merges.push_back(vocabulary.tokens[merge.left] + ' ' + vocabulary.tokens[merge.right]);
   }
-  const auto normalized = std::ranges::find(vocabulary.added, true, &AddedToken::normalized);
-  if (normalized != vocabulary.added.end() && !vocabulary.pipeline.normalizer.empty()) {
-    reporter.warn(
-        fmt::format("GGUF finds added tokens such as '{}' before normalisation, not after it, so text "
-                    "around them may get other ids than from the folder",
-                    printable(vocabulary.tokens[normalized->id])));
+  keys.set("tokenizer.ggml.merges", std::move(merges));
+}
+
+// If so, ignore_merges changes nothing.
+bool merges_make_every_token(const Vocabulary& vocabulary) {
+  const auto encoder = make_ranked_bpe(vocabulary);
+  std::vector<int32_t> ids;
+  for (size_t id = 0; id < vocabulary.tokens.size(); ++id) {
+    if (vocabulary.kinds[id] != TokenKind::normal || !is_valid_utf8(vocabulary.tokens[id])) continue;
+    ids.clear();
+    encoder->encode(vocabulary.tokens[id], ids);
+    if (ids.size() > 1) return false;
   }
+  return true;
 }
 
 void describe_byte_level(const Vocabulary& vocabulary, Metadata& keys) {
@@ -64,16 +109,61 @@ void describe_byte_level(const Vocabulary& vocabulary, Metadata& keys) {
   if (!pipeline.unknown_fallback) pipeline.fuse_unknown = false;
 
   const std::vector<NamedPipeline> known = byte_level_pipelines();
-  const auto named = std::ranges::find(known, pipeline, &NamedPipeline::pipeline);
-  if (named == known.end()) cannot_express("no tokenizer.ggml.pre name stands for its way of splitting text");
-  std::vector<std::string> merges;
-  merges.reserve(vocabulary.merges.size());
-  for (const Merge& merge : vocabulary.merges) {
-    merges.push_back(vocabulary.tokens[merge.left] + ' ' + vocabulary.tokens[merge.right]);
+  auto named = std::ranges::find(known, pipeline, &NamedPipeline::pipeline);
+  if (named == known.end() && !pipeline.ignore_merges && merges_make_every_token(vocabulary)) {
+    pipeline.ignore_merges = true;
+    named = std::ranges::find(known, pipeline, &NamedPipeline::pipeline);
   }
+  if (named == known.end()) cannot_express("no tokenizer.ggml.pre name stands for its way of splitting text");
   keys.set("tokenizer.ggml.model", std::string("gpt2"));
   keys.set("tokenizer.ggml.pre", std::string(named->name));
-  keys.set("tokenizer.ggml.merges", std::move(merges));
+  describe_merges(vocabulary, keys);
+}
+
+bool fits_gemma4(Pipeline pipeline) {
+  pipeline.unknown_fallback = pipeline.fuse_unknown = false;
+  return pipeline == gemma4_pipeline();
+}
+
+void describe_gemma4(const Vocabulary& vocabulary, Metadata& keys) {
+  keys.set("tokenizer.ggml.model", std::string("gemma4"));
+  keys.set("tokenizer.ggml.add_space_prefix", false);
+  describe_merges(vocabulary, keys);
+}
+
+// Leaves the tokens in GGUF's spelling.
+void describe_wordpiece(Vocabulary& vocabulary, Metadata& keys, const Reporter& reporter) {
+  const Pipeline& pipeline = vocabulary.pipeline;
+  const auto has = [&](NormalizerStep::Kind kind) {
+    return std::ranges::count(pipeline.normalizer, kind, &NormalizerStep::kind) > 0;
+  };
+  const BertOptions options{.strip_accents = has(NormalizerStep::Kind::strip_accents),
+                            .lowercase = has(NormalizerStep::Kind::lowercase)};
+  const Pipeline usual = bert_pipeline(options);
+  if (pipeline.normalizer != usual.normalizer || pipeline.pre_tokenizer != usual.pre_tokenizer)
+    cannot_express("its normalizer or pre-tokenizer is not BERT's usual one");
+  if (!vocabulary.add_bos || !vocabulary.add_eos)
+    cannot_express("it does not put [CLS] and [SEP] around a text");
+  if (pipeline.max_word_characters != usual.max_word_characters) {
+    reporter.warn(fmt::format("GGUF cannot hold max_input_chars_per_word, so it will be {}, not {}",
+                              usual.max_word_characters, pipeline.max_word_characters));
+  }
+  bool warned = false;
+  for (size_t id = 0; id < vocabulary.tokens.size(); ++id) {
+    std::string& token = vocabulary.tokens[id];
+    std::string written = wordpiece_to_gguf(token, vocabulary.kinds[id]);
+    if (!warned && !token.empty() && wordpiece_from_gguf(written, vocabulary.kinds[id]) != token) {
+      reporter.warn(fmt::format(
+          "GGUF cannot spell tokens such as '{}', so their words may get other ids than from the folder",
+          printable(token)));
+      warned = true;
+    }
+    token = std::move(written);
+  }
+  keys.set("tokenizer.ggml.model", std::string("bert"));
+  keys.set("tokenizer.ggml.normalizer.lowercase", options.lowercase);
+  keys.set("tokenizer.ggml.normalizer.strip_accents", options.strip_accents);
+  keys.set("tokenizer.ggml.seperator_token_id", static_cast<uint32_t>(vocabulary.eos.value_or(0)));
 }
 
 // Scores join any two neighbours that spell a token, so the merges must hold every such pair.
@@ -189,10 +279,15 @@ void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Meta
   }
   const auto rows = static_cast<size_t>(model_vocabulary_size);
   drop_tokens_past(rows, vocabulary, reporter);
-  warn_of_added_tokens(vocabulary, reporter);
+  unmark_added_tokens(vocabulary);
+  warn_of_added_tokens(vocabulary, metadata, reporter);
   Metadata keys;
-  if (vocabulary.pipeline.is_byte_level()) {
+  if (vocabulary.pipeline.algorithm == Algorithm::wordpiece) {
+    describe_wordpiece(vocabulary, keys, reporter);
+  } else if (vocabulary.pipeline.is_byte_level()) {
     describe_byte_level(vocabulary, keys);
+  } else if (metadata.string("general.architecture") == "gemma4" && fits_gemma4(vocabulary.pipeline)) {
+    describe_gemma4(vocabulary, keys);
   } else {
     describe_sentencepiece(vocabulary, rows, keys, reporter);
   }
@@ -206,7 +301,8 @@ void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Meta
 
   std::vector<std::string> stale;
   for (const auto& [key, value] : metadata.entries()) {
-    if (key.starts_with("tokenizer.")) stale.push_back(key);
+    // token_type_count is the model's own: the rows of BERT's segment embedding.
+    if (key.starts_with("tokenizer.") && key != "tokenizer.ggml.token_type_count") stale.push_back(key);
   }
   for (const std::string& key : stale) metadata.erase(key);
   for (const auto& [key, value] : keys.entries()) metadata.set(key, value);

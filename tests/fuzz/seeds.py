@@ -78,7 +78,10 @@ def gguf_seeds():
         add_eos_token=("?", True),
     )
     yield gguf(llama | details | {"tokenizer.chat_template": ("s", TURNS)})
-    for name in ["default", "smollm", "llama3", "tekken", "qwen2"]:
+    yield gguf(llama | details | vocabulary(model=("s", "gemma4"), merges=("s", ["t h", "▁ th"])))
+    roles = vocabulary(unknown_token_id=("I", 0), cls_token_id=("I", 1), seperator_token_id=("I", 2))
+    yield gguf(llama | roles | vocabulary(model=("s", "bert")))
+    for name in ["default", "smollm", "llama3", "tekken", "qwen2", "qwen35", "gpt-4o"]:
         yield gguf(
             vocabulary(
                 model=("s", "gpt2"),
@@ -155,6 +158,23 @@ def tokenizer_seeds():
     generation = {"eos_token_id": [1, 2], "bos_token_id": 0}
     yield SEPARATOR.join([plain, compact(config)])
     yield SEPARATOR.join([plain, b"", compact(roles), compact(generation), TURNS.encode()])
+
+    words = ["[UNK]", "[CLS]", "[SEP]", "the", "a", "##a", ","]
+    model = step("WordPiece", vocab={word: i for i, word in enumerate(words)}, unk_token="[UNK]")
+    model |= {"continuing_subword_prefix": "##", "max_input_chars_per_word": 100}
+    stages = {"normalizer": step("BertNormalizer"), "pre_tokenizer": step("BertPreTokenizer")}
+    stages["post_processor"] = step("BertProcessing", cls=["[CLS]", 1], sep=["[SEP]", 2])
+    yield compact({"model": model, **stages})
+    yield SEPARATOR.join([b""] * 6 + ["\n".join(words).encode(), compact({"cat": 7})])
+
+    def field(number, value):  # of a protocol buffer
+        if isinstance(value, int):
+            return bytes([number << 3, value])
+        return bytes([number << 3 | 2, len(value)]) + value
+
+    pieces = {"<unk>": 2, "<s>": 3, "</s>": 3, "▁": 1, "a": 1, "aa": 1, "▁▁": 4}
+    proto = b"".join(field(1, field(1, text.encode()) + field(3, kind)) for text, kind in pieces.items())
+    yield SEPARATOR.join([b""] * 5 + [proto + field(2, field(3, 2)) + field(3, field(4, 0))])
 
 
 def template_seeds():

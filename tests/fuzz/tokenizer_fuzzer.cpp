@@ -4,8 +4,14 @@
 #include "use_vocabulary.h"
 
 void quern::fuzz::try_input(std::string_view input) {
-  constexpr std::array names = {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-                                "generation_config.json", "chat_template.jinja"};
+  constexpr std::array names = {"tokenizer.json",
+                                "tokenizer_config.json",
+                                "special_tokens_map.json",
+                                "generation_config.json",
+                                "chat_template.jinja",
+                                "tokenizer.model",
+                                "vocab.txt",
+                                "added_tokens.json"};
   const std::vector<std::string_view> parts = split_parts(input);
   for (size_t i = 0; i < std::min(parts.size(), names.size()); ++i) {
     if (!parts[i].empty()) write_file(names[i], parts[i]);

@@ -4,13 +4,23 @@ import codecs
 import io
 import json
 import random
-import subprocess
-import unicodedata
 from itertools import accumulate
 
 import gguf
 import pytest
 import sentencepiece
+from tokenizer_checks import (
+    CORPUS,
+    MARKERS,
+    PLAIN_TEXTS,
+    TEXTS,
+    Quern,
+    assert_same,
+    ids_of,
+    random_texts,
+    reference_of,
+    write_vocabulary,
+)
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
@@ -20,134 +30,11 @@ UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 LEAD, SIGNS = r"[^\r\n\p{L}\p{N}]?", r" ?[^\s\p{L}\p{N}]+"
 LLAMA3 = CONTRACTIONS + r"|\p{N}{1,3}|" + SIGNS + r"[\r\n]*|" + SPACES
 QWEN2 = CONTRACTIONS + r"|\p{N}|" + SIGNS + r"[\r\n]*|" + SPACES
+ENDINGS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+QWEN35 = rf"{ENDINGS}|{LEAD}[\p{{L}}\p{{M}}]+|\p{{N}}| ?[^\s\p{{L}}\p{{M}}\p{{N}}]+[\r\n]*|{SPACES}"
+O200K = rf"{LEAD}{UPPER}*{LOWER}+{ENDINGS}?|{LEAD}{UPPER}+{LOWER}*{ENDINGS}?"
+O200K += rf"|\p{{N}}{{1,3}}|{SIGNS}[\r\n/]*|{SPACES}"
 TEKKEN = rf"{LEAD}{UPPER}*{LOWER}+|{LEAD}{UPPER}+{LOWER}*|\p{{N}}|{SIGNS}[\r\n/]*|{SPACES}"
-
-MARKERS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|endoftext|>"]
-FLAGGED = ["<left>", "<right>", "<both>", "ox", "ox cart", "cafe\u0301", "\t\t"]
-FRAGMENTS = [
-    *[
-        "the",
-        "The",
-        "quern",
-        "grinds",
-        "GRAIN",
-        "CamelCase",
-        "aaaa",
-        "don't",
-        "I'LL",
-        "'ſ",
-        "ǅ",
-        "x/",
-        "_",
-        "▁",
-    ],
-    *[
-        "Привет",
-        "日本語",
-        "한국어",
-        "\u1112\u1161\u11ab",
-        "नमस्ते",
-        "café",
-        "a\u0307\u0323",
-        "\u0301",
-        "\u212b",
-    ],
-    *[
-        "7",
-        "2024",
-        "1234567",
-        "٣٤",
-        "½",
-        "Ⅷ",
-        "Ⓐ",
-        "🙂",
-        "👩‍🔬",
-        "...",
-        "!?",
-        "<",
-        "|>",
-        "<0x41>",
-        "\0",
-        "\x04",
-    ],
-    *[" "] * 12,
-    *["  ", "    ", "\n", "\n\n", "\r\n", *"\t\v\f\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000\ufeff"],
-]
-# The libraries on both sides know different versions of Unicode, but all know this one.
-ASSIGNED = [
-    chr(c) for c in range(0x10000) if unicodedata.ucd_3_2_0.category(chr(c)) not in ("Cn", "Cs", "Co")
-]
-
-
-def random_texts(seed, count, extra=()):
-    rng = random.Random(seed)
-    pool = [*FRAGMENTS, *extra]
-
-    def fragment():
-        return (
-            rng.choice(pool)
-            if rng.random() < 0.9
-            else rng.choice(ASSIGNED[: rng.choice([1500, 10000, None])])
-        )
-
-    return ["".join(fragment() for _ in range(rng.randrange(25))) for _ in range(count)]
-
-
-PLAIN_TEXTS = random_texts(1, 400)
-TEXTS = random_texts(2, 600, MARKERS + FLAGGED)
-CORPUS = random_texts(3, 1500)
-
-
-class Quern:
-    def __init__(self, build, model):
-        self.build, self.model = build, model
-
-    def run(self, requests=(), *arguments):
-        command = [self.build / "tests/tokenizer_tool", self.model, *map(str, arguments)]
-        lines = "".join(" ".join(map(str, request)) + "\n" for request in requests)
-        return subprocess.run(command, input=lines, capture_output=True, text=True, timeout=300)
-
-    def ask(self, requests):
-        result = self.run(requests)
-        assert result.returncode == 0, result.stderr
-        return [line.split() for line in result.stdout.splitlines()]
-
-    def encode(self, texts, add_special=False, literal=()):
-        raw = [text if isinstance(text, bytes) else text.encode() for text in texts]
-        answers = self.ask(["encode", int(add_special), "x" + text.hex(), *literal] for text in raw)
-        return [list(map(int, answer)) for answer in answers]
-
-    def stream(self, sequences, skip_control=False, strip=False):
-        answers = self.ask(["decode", int(skip_control), int(strip), *ids] for ids in sequences)
-        return [[bytes.fromhex(part[1:]).decode() for part in answer] for answer in answers]
-
-    def describe(self):
-        [answer] = self.ask([["describe"]])
-        facts = dict(zip(["size", "bos", "eos", "unk", "pad"], map(int, answer[:5]), strict=True))
-        return facts | {"template": bytes.fromhex(answer[5][1:]).decode(), "ends": list(map(int, answer[6:]))}
-
-    def convert(self, path, rows):
-        result = self.run((), path, rows)
-        assert result.returncode == 0, result.stderr
-        return Quern(self.build, path), result.stderr
-
-    def error(self, *arguments):
-        result = self.run((), *arguments)
-        assert result.returncode == 1, result.stderr
-        return result.stderr
-
-
-def assert_same(texts, actual, expected):
-    for text, ours, theirs in zip(texts, actual, expected, strict=True):
-        assert ours == theirs, ascii(text[:200])
-
-
-def ids_of(tokenizer, texts, add_special=False):
-    return [tokenizer.encode(text, add_special_tokens=add_special).ids for text in texts]
-
-
-def reference_of(folder):
-    return Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
 def with_bos(tokenizer):
@@ -193,7 +80,7 @@ def sentencepiece_style(spm, pre_tokenizer=None, **options):
     return with_bos(tokenizer)
 
 
-def byte_level_style(*steps, normalizer=None, ignore_merges=False):
+def byte_level_style(*steps, normalizer=None, ignore_merges=False, dropped="quern"):
     tokenizer = Tokenizer(models.BPE())
     if normalizer:
         tokenizer.normalizer = normalizer
@@ -205,7 +92,7 @@ def byte_level_style(*steps, normalizer=None, ignore_merges=False):
     )
     model = json.loads(tokenizer.to_str())["model"]
     merges = [
-        tuple(merge) for merge in model["merges"] if "".join(merge) != "quern"
+        tuple(merge) for merge in model["merges"] if "".join(merge) != dropped
     ]  # only a whole word gives it
     tokenizer.model = models.BPE(model["vocab"], merges, ignore_merges=ignore_merges)
     tokenizer.pre_tokenizer = pre.Sequence(list(steps))
@@ -255,6 +142,13 @@ TRAINED = {
     "llama3": lambda _: split_by(LLAMA3, ignore_merges=True),
     "tekken": lambda _: split_by(TEKKEN, ignore_merges=True),
     "qwen2": lambda _: split_by(QWEN2, normalizer=normalizers.NFC()),
+    "qwen35": lambda _: split_by(QWEN35, normalizer=normalizers.NFC()),
+    "gpt_oss": lambda _: split_by(O200K, ignore_merges=True),
+    "phi4_mini": lambda _: byte_level_style(
+        pre.Split(Regex(O200K), "removed", invert=True),
+        pre.ByteLevel(add_prefix_space=False, use_regex=False),
+        dropped=None,
+    ),
     "flagged_qwen2": lambda _: with_flagged_tokens(split_by(QWEN2, normalizer=normalizers.NFC())),
     "odd_pattern": lambda _: split_by(r"(?:a|\p{Lu})+|\d*"),
     "prefix_space": lambda _: byte_level_style(
@@ -409,6 +303,9 @@ def test_streamed_bytes_decode_as_in_python(build, folders, spm):
         ("llama3", "llama-bpe"),
         ("tekken", "tekken"),
         ("qwen2", "qwen2"),
+        ("qwen35", "qwen35"),
+        ("gpt_oss", "gpt-4o"),
+        ("phi4_mini", "gpt-4o"),
         ("llama2", "default"),
         ("metaspace_never", "default"),
     ],
@@ -444,15 +341,15 @@ def test_metaspace_is_written_as_sentencepiece_with_a_warning(build, folders, sp
 
 
 def test_gguf_scores_match_sentencepiece(build, spm, tmp_path):
-    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list([spm.id_to_piece(i) for i in range(len(spm))])
-    writer.add_token_scores([spm.get_score(i) for i in range(len(spm))])
-    writer.add_token_types([2, 3, 3] + [6] * 256 + [1] * (len(spm) - 259))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    quern = Quern(build, tmp_path / "model.gguf")
+    path = write_vocabulary(
+        tmp_path / "model.gguf",
+        "llama",
+        tokenizer_model="llama",
+        token_list=[spm.id_to_piece(i) for i in range(len(spm))],
+        token_scores=[spm.get_score(i) for i in range(len(spm))],
+        token_types=[2, 3, 3] + [6] * 256 + [1] * (len(spm) - 259),
+    )
+    quern = Quern(build, path)
     texts = PLAIN_TEXTS + [character * (128 << 10) for character in "a \n"]
     assert_same(texts, quern.encode(texts, True), spm.encode(texts, add_bos=True))
     sequences = spm.encode(PLAIN_TEXTS, add_bos=True)
@@ -475,6 +372,31 @@ def test_what_gguf_cannot_express_is_refused(build, folders, tmp_path, name, row
 
 def test_merges_that_scores_cannot_express_are_refused(edited, tmp_path):
     assert "never merges" in edited("llama2", model={"merges": []}).error(tmp_path / "model.gguf", 2000)
+
+
+def test_whole_words_are_not_assumed_where_they_change_ids(edited, tmp_path):
+    quern = edited("gpt_oss", model={"ignore_merges": False})
+    assert "no tokenizer.ggml.pre name" in quern.error(tmp_path / "model.gguf", 2000)
+
+
+@pytest.mark.parametrize(
+    ("markers", "ends", "shown"),
+    [
+        ("<|end|> <|user|>", "<|end|>", ""),
+        ("<|end|> <|return|> <|call|> <|channel|>", "<|return|> <|call|>", "<|end|> <|channel|>"),
+    ],
+    ids=["phi", "gpt_oss"],
+)
+def test_what_ends_a_reply_and_what_it_shows(build, folders, tmp_path, markers, ends, shown):
+    reference = reference_of(folders("gpt_oss"))
+    reference.add_special_tokens(markers.split())
+    reference.save(str(tmp_path / "tokenizer.json"))
+    ids = [reference.token_to_id(marker) for marker in markers.split()]
+    folder = Quern(build, tmp_path)
+    for quern in folder, folder.convert(tmp_path / "model.gguf", 2000)[0]:
+        assert [reference.id_to_token(i) for i in quern.describe()["ends"] if i in ids] == ends.split()
+        assert "".join(quern.stream([ids], skip_control=True)[0]) == shown.replace(" ", "")
+        assert not set(quern.encode_quoted(markers)) & set(ids)
 
 
 def split_step(pattern, behavior="Isolated"):
@@ -501,10 +423,11 @@ def doubling(count):
         ({"normalizer": doubling(100)}, "more than 16"),
         ({"pre_tokenizer": {"type": "Whitespace"}}, "'Whitespace' is not supported"),
         ({"pre_tokenizer": split_step(" ", "Removed")}, "'Removed' is not supported"),
+        ({"pre_tokenizer": split_step("a", "Removed") | {"invert": True}}, "'Removed' is not supported"),
         ({"pre_tokenizer": split_step(r"\w+")}, r"uses '\w'"),
         ({"pre_tokenizer": split_step(r"\p{N}{1,3}+")}, "uses '}+'"),
         ({"pre_tokenizer": split_step("(")}, "cannot be compiled"),
-        ({"post_processor": {"type": "BertProcessing"}}, "'BertProcessing' is not supported"),
+        ({"post_processor": {"type": "RobertaProcessing"}}, "'RobertaProcessing' is not supported"),
         ({"decoder": {"type": "CTC"}}, "'CTC' is not supported"),
         ({"files": {"chat_template.jinja": "hi".encode("utf-16")}}, "is not UTF-8"),
     ],

@@ -1,4 +1,4 @@
-// tokenizer_tool MODEL [OUTPUT.gguf ROWS]
+// tokenizer_tool MODEL [OUTPUT.gguf ROWS [ARCHITECTURE]]
 //
 // Loads the tokenizer of a folder or GGUF file, and writes it out if asked. Then answers each line of the
 // standard input, on a thread with a small stack. Texts travel as "x" and their bytes in hexadecimal.
@@ -77,7 +77,7 @@ void run(const std::vector<std::string>& arguments) {
                                 : vocabulary_from_gguf(open_gguf(model)->metadata(), reporter));
   if (arguments.size() > 1) {
     MetadataOnly output;
-    output.keys.set("general.architecture", std::string("llama"));
+    output.keys.set("general.architecture", arguments.size() > 3 ? arguments[3] : "llama");
     write_vocabulary(tokenizer.vocabulary(), std::stoll(arguments.at(2)), output.keys, reporter);
     write_gguf(output, path_from_utf8(arguments[1]), 1, reporter);
   }

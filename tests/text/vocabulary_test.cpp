@@ -39,6 +39,17 @@ TEST(GgufVocabulary, AMislabelledTurnMarkerIsAControlToken) {
   EXPECT_FALSE(tokenizer.is_control(7) || tokenizer.ends_generation(7));
 }
 
+TEST(GgufVocabulary, PaddingIsNeitherFoundNorShown) {
+  for (const int32_t type : {2, 4, 5}) {
+    Metadata metadata = tiny_metadata();
+    metadata.set("tokenizer.ggml.tokens", Strings{"a", "b", "ab", "<s>", "[PAD4]", "[PAD9]"});
+    metadata.set("tokenizer.ggml.token_type", std::vector<int32_t>{1, 1, 1, 3, type, 4});
+    const Tokenizer tokenizer(vocabulary_from_gguf(metadata, {}));
+    EXPECT_THAT(tokenizer.encode({"[PAD4][PAD9]"}, false), ElementsAre(5));
+    EXPECT_EQ(tokenizer.piece(4), "");
+  }
+}
+
 TEST(GgufVocabulary, WarnsOfAMissingNameAndOfAnIdOutOfRange) {
   Metadata metadata = tiny_metadata();
   metadata.erase("tokenizer.ggml.pre");
@@ -53,7 +64,7 @@ TEST(GgufVocabulary, WarnsOfAMissingNameAndOfAnIdOutOfRange) {
 
 TEST(GgufVocabulary, NamesWhatIsUnsupportedOrDamaged) {
   EXPECT_THAT(failure_with(Code::unsupported, "pre", std::string("novel")), HasSubstr("'novel'"));
-  EXPECT_THAT(failure_with(Code::unsupported, "model", std::string("bert")), HasSubstr("'bert'"));
+  EXPECT_THAT(failure_with(Code::unsupported, "model", std::string("t5")), HasSubstr("'t5'"));
   EXPECT_THAT(failure_with(Code::not_found, "model", std::string("none")), HasSubstr("no tokenizer"));
   EXPECT_THAT(failure_with(Code::bad_file, "merges", Strings{"ab"}), HasSubstr("not two tokens"));
   EXPECT_THAT(failure_with(Code::bad_file, "merges", Strings{"b a"}), HasSubstr("'ba'"));
@@ -66,7 +77,9 @@ TEST(GgufVocabulary, WritingReplacesOldKeysOrChangesNothing) {
   Vocabulary vocabulary = vocabulary_from_gguf(tiny_metadata(), {});
   Metadata metadata = tiny_metadata();
   metadata.set("tokenizer.ggml.scores", std::vector<float>(7));
+  metadata.set("tokenizer.ggml.token_type_count", uint32_t{2});
   write_vocabulary(vocabulary, 8, metadata);
+  EXPECT_EQ(metadata.integer("tokenizer.ggml.token_type_count"), 2);
   EXPECT_EQ(metadata.find("tokenizer.ggml.scores"), nullptr);
 
   const auto before = metadata.entries();
