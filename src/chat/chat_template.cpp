@@ -11,10 +11,11 @@ ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::
     : template_(std::make_shared<jinja::Template>(source)),
       bos_token_(std::move(bos_token)),
       eos_token_(std::move(eos_token)),
-      tool_source_(std::move(tool_source)) {}
+      tool_source_(std::move(tool_source)),
+      has_channels_(source.find("<|channel|>analysis") != std::string_view::npos) {}
 
 MarkedText ChatTemplate::render(std::string_view request_json, bool add_generation_prompt) const {
-  ChatRequest request = read_chat_request(request_json);
+  ChatRequest request = read_chat_request(request_json, has_channels_);
   request.variables.set("bos_token", jinja::Value::string(bos_token_));
   request.variables.set("eos_token", jinja::Value::string(eos_token_));
   request.variables.set("add_generation_prompt", jinja::Value::boolean(add_generation_prompt));

@@ -34,6 +34,7 @@ class ChatTemplate {
   std::string bos_token_;
   std::string eos_token_;
   std::string tool_source_;
+  bool has_channels_;  // as gpt-oss's has
 };
 
 }  // namespace quern

@@ -1,5 +1,7 @@
 #include "chat/request.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "jinja/builtins.h"
 #include "jinja/json.h"
@@ -72,11 +74,36 @@ void alias_reasoning(Dict& message) {
   }
 }
 
+// gpt-oss's template refuses the model's own text, which is messages such as
+// "<|channel|>analysis<|message|>Hm<|end|>", each but the first after "<|start|>assistant".
+void part_channels(Dict& message) {
+  constexpr std::string_view channel = "<|channel|>", body = "<|message|>", end = "<|end|>";
+  const std::string reply = message.find("content")->as_string();
+  if (!reply.starts_with(channel)) return;
+  MarkedText reasoning;
+  MarkedText content;
+  for (std::string_view rest = reply; !rest.empty();) {
+    const std::string_view part = rest.substr(0, rest.find(end));
+    rest.remove_prefix(std::min(part.size() + end.size(), rest.size()));
+    const size_t header_size = part.find(body);
+    if (header_size == std::string_view::npos) continue;  // cut short before it said anything
+    const bool reasons = part.substr(0, header_size).find("<|channel|>analysis") != std::string_view::npos;
+    MarkedText& text = reasons ? reasoning : content;
+    if (!text.text.empty()) jinja::append(text, "\n", true);
+    jinja::append(text, part.substr(header_size + body.size()), true);
+  }
+  message.set("content", Value::string(std::move(content)));
+  if (!reasoning.text.empty() && message.find("thinking") == nullptr) {
+    message.set("thinking", Value::string(std::move(reasoning)));
+    alias_reasoning(message);
+  }
+}
+
 bool is_usual_role(std::string_view role) {
   return role == "system" || role == "user" || role == "assistant" || role == "tool" || role == "developer";
 }
 
-Value read_message(const Dict& given, const std::string& path) {
+Value read_message(const Dict& given, const std::string& path, bool has_channels) {
   Dict message;
   for (const auto& [key, value] : given) {
     // Some clients send an empty array with every reply, and templates take the key to mean a call.
@@ -87,6 +114,7 @@ Value read_message(const Dict& given, const std::string& path) {
   if (is_usual_role(role)) message.set("role", Value::string(role));
   message.set("content", read_content(given, role, path));
   alias_reasoning(message);
+  if (has_channels && role == "assistant") part_channels(message);
   return Value::dict(std::move(message));
 }
 
@@ -156,12 +184,15 @@ Dict read_variables(const Value& document) {
 
 }  // namespace
 
-ChatRequest read_chat_request(std::string_view json) {
+ChatRequest read_chat_request(std::string_view json, bool has_channels) {
   jinja::JsonReader reader;
   ChatRequest request{read_variables(reader.read(json, "the request"))};
   const Value* given = find_field(request.variables, "messages");
   if (given == nullptr) fail(Code::invalid_argument, "messages is missing");
-  const Value messages = Value::list(read_objects(*given, "messages", read_message));
+  const auto read = [&](const Dict& message, const std::string& path) {
+    return read_message(message, path, has_channels);
+  };
+  const Value messages = Value::list(read_objects(*given, "messages", read));
   if (!messages.truthy()) fail(Code::invalid_argument, "messages is empty: give at least one");
 
   ArgumentParser parser(reader);

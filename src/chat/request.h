@@ -17,6 +17,7 @@ struct ChatRequest {
 };
 
 // A bad request is Code::invalid_argument, with the name of the field.
-ChatRequest read_chat_request(std::string_view json);
+// With `has_channels`, a reply that comes back as gpt-oss wrote it is parted into reasoning and content.
+ChatRequest read_chat_request(std::string_view json, bool has_channels);
 
 }  // namespace quern

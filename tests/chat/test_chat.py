@@ -112,5 +112,24 @@ def test_family_styles(build, path):
     check(build, path.read_text(encoding="utf-8"))
 
 
+@pytest.mark.parametrize(
+    ("reply", "parted"),
+    [
+        (
+            "<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>East.",
+            say("assistant", "East.", thinking="Hm"),
+        ),
+        ("<|channel|>final<|message|>East.", say("assistant", "East.")),
+        ("<|channel|>analysis<|message|>Hm<|end|><|start|>assi", say("assistant", "", thinking="Hm")),
+    ],
+)
+def test_a_reply_in_channels_can_be_sent_back(build, reply, parted):
+    plain = "{% for m in messages %}{{ m.thinking }}|{{ m.content }};{% endfor %}"
+    given = {"messages": [say("user", reply), say("assistant", reply)]}
+    expected = {"messages": [say("user", reply), parted]}
+    for template, request in (plain, given), (plain + "<|channel|>analysis", expected):
+        assert our_answers(build, template, [(given, True)]) == [transformers_answer(template, request, True)]
+
+
 def test_smollm2(build, smollm2):
     check(build, json.loads((smollm2 / "tokenizer_config.json").read_text(encoding="utf-8"))["chat_template"])
