@@ -50,8 +50,8 @@ macro(quern_sized_shader source)
 endmacro()
 
 # The simple tier
-foreach(source attend_rows depthwise elements gather merge_splits normalise reduce rope rotations take
-               top_k windows write_cache)
+foreach(source attend_rows causal_conv depthwise elements gated_delta gather merge_splits mix_experts normalise
+               reduce rope rotations sort_experts take top_k windows write_cache)
   quern_shader(${source} ${source})
 endforeach()
 quern_weight_shader(multiply_rows multiply_rows)

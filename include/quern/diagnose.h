@@ -56,6 +56,7 @@ typedef struct quern_verify_options {
   int32_t threads;
   int64_t gpu_layers; /* these two as in quern_model_options; they apply to the run of the whole model */
   int64_t gpu_memory;
+  const char* cache_type; /* as in quern_model_options */
 } quern_verify_options;
 
 /* Runs a model on a device beside a trusted one. A divergence is no error: the JSON's "passed" is then false.

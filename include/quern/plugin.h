@@ -80,7 +80,13 @@ static inline int64_t quern_plugin_extent(quern_plugin_dim dim, const int64_t* s
   return dim.constant + (dim.symbol < 0 ? 0 : (sizes[dim.symbol] + dim.shift) / dim.divisor * dim.multiplier);
 }
 
-enum { QUERN_KIND_FLOATS = 0, QUERN_KIND_INDICES = 1, QUERN_KIND_WEIGHT = 2, QUERN_KIND_KV_CACHE = 3 };
+enum {
+  QUERN_KIND_FLOATS = 0,
+  QUERN_KIND_INDICES = 1,
+  QUERN_KIND_WEIGHT = 2,
+  QUERN_KIND_KV_CACHE = 3,
+  QUERN_KIND_STATE = 4
+};
 
 typedef struct quern_plugin_node {
   const char* op;     /* with its function, if it has one: "unary.silu" */

@@ -193,6 +193,10 @@ typedef struct quern_context_options quern_context_options;
 /* Values of `gpu_layers`, besides a count. */
 enum { QUERN_ALL_LAYERS = -1, QUERN_NO_LAYERS = -2 };
 
+enum {
+  QUERN_CPU_EXPERTS = 1 /* a mixture's experts stay on the CPU, in the GPUs' layers too */
+};
+
 typedef struct quern_model_options {
   size_t size;
   const quern_reporter* reporter;
@@ -204,6 +208,8 @@ typedef struct quern_model_options {
   int64_t gpu_layers;
   int64_t gpu_memory; /* the bytes to use on each GPU; by default what is free, less 512 MiB for the driver */
   const quern_context_options* context; /* of a language model: GPUs keep room for one such context */
+  const char* cache_type;               /* of its keys and values: "f16", the default, or "q8_0" */
+  uint64_t flags;
 } quern_model_options;
 
 /* The strings live as long as the model. */
@@ -248,7 +254,9 @@ QUERN_API quern_status quern_context_get_options(const quern_context* context, q
 /* A copy of the tokens that a sequence holds. */
 QUERN_API quern_status quern_context_get_tokens(const quern_context* context, int32_t sequence,
                                                 int32_t** tokens, size_t* count, quern_error** error);
-/* Forgets all but the first `length` tokens of a sequence. */
+/* Forgets all but the first `length` tokens of a sequence. A model with sliding windows or recurrent layers
+ * may have to read some of those again, which the sequence's next evaluation does first. It goes back no
+ * further than the end of one of the last two batches that gave the sequence several tokens, if it can. */
 QUERN_API quern_status quern_context_truncate(quern_context* context, int32_t sequence, int64_t length,
                                               quern_error** error);
 

@@ -25,7 +25,7 @@ QUERN_ENDS_WITH(quern_tokenizer_options, chat_template);
 QUERN_ENDS_WITH(quern_tokenizer_info, has_chat_template);
 QUERN_ENDS_WITH(quern_token_event, length);
 // NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
-QUERN_ENDS_WITH(quern_model_options, context);
+QUERN_ENDS_WITH(quern_model_options, flags);
 QUERN_ENDS_WITH(quern_model_info, weight_bytes);
 QUERN_ENDS_WITH(quern_context_options, threads);
 QUERN_ENDS_WITH(quern_batch, top_tokens);

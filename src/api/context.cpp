@@ -101,10 +101,16 @@ quern_status quern_evaluate(quern_context* context, const quern_batch* batch, qu
       reporter.progress("evaluating", done, entries.size());
       return true;
     };
-    if (given.top_k == 0) return target.evaluate(entries, logits, keep_going);
-    target.evaluate_likeliest(entries, static_cast<int64_t>(given.top_k),
-                              required_array(given.top_tokens, given.logits_capacity, "batch.top_tokens"),
-                              logits, keep_going);
+    if (given.top_k == 0) {
+      target.evaluate(entries, logits, keep_going);
+    } else {
+      target.evaluate_likeliest(entries, static_cast<int64_t>(given.top_k),
+                                required_array(given.top_tokens, given.logits_capacity, "batch.top_tokens"),
+                                logits, keep_going);
+    }
+    for (size_t index = 1; index < entries.size(); ++index) {
+      if (entries[index].sequence == entries[index - 1].sequence) target.checkpoint(entries[index].sequence);
+    }
   });
 }
 

@@ -65,10 +65,8 @@ quern_status quern_plan(const quern_runtime* runtime, const quern_source* source
     const ContextOptions context = context_options(read_struct(given.context, "options.context"));
     const Reporter reporter = reporter_from(given.reporter);
     const TensorSource& tensors = *required(source, "source")->tensors();
-    Workload workload = workload_of(tensors, context, reporter);
-    Target target =
-        required(runtime, "runtime")
-            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
+    Workload workload = workload_of(tensors, context, reporter, model_options(given.cache_type));
+    Target target = required(runtime, "runtime")->registry.open(or_empty(given.device), gpu_options(given));
     const auto compile = task_of(tensors) == Task::text ? compile_language_model : compile_to_fit;
     const auto program =
         compile(std::move(target), std::move(workload.graph), workload.bounds, context.threads, reporter);
@@ -141,8 +139,8 @@ quern_status quern_verify(const quern_runtime* runtime, const quern_source* sour
     auto& result = cleared(json, "json");
     const auto given = read_struct(options, "options");
     const TensorSource& tensors = *required(source, "source")->tensors();
-    const Workload workload =
-        workload_of(tensors, {given.context_tokens, given.batch_tokens}, reporter_from(given.reporter));
+    const Workload workload = workload_of(tensors, {given.context_tokens, given.batch_tokens},
+                                          reporter_from(given.reporter), model_options(given.cache_type));
     result = hand_over(verify_workload(required(runtime, "runtime")->registry, workload, tensors, given));
   });
 }

@@ -24,7 +24,9 @@ constexpr bool has_own_function = std::same_as<T, ir::Input> || std::same_as<T, 
 // How many numbers an attribute takes, without any list in it.
 template <class T>
 size_t fixed_count(T& attribute) {
-  if constexpr (requires { attribute.attributes(); }) {
+  if constexpr (std::same_as<T, ir::Dim>) {
+    return 1;
+  } else if constexpr (requires { attribute.attributes(); }) {
     return std::apply([](auto&... each) { return (size_t{0} + ... + fixed_count(each)); },
                       attribute.attributes());
   }
@@ -40,6 +42,8 @@ struct AttributeReader {
   void get(T& attribute) {
     if constexpr (std::is_arithmetic_v<T>) {
       attribute = take<T>();
+    } else if constexpr (std::same_as<T, ir::Dim>) {
+      attribute = take<int64_t>();
     } else if constexpr (std::ranges::range<T>) {
       typename T::value_type item{};
       const size_t each = fixed_count(item);

@@ -13,12 +13,11 @@ quern_status quern_model_load(const quern_runtime* runtime, const quern_source* 
     const auto given = read_struct(options, "options");
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::text);
-    Target target =
-        required(runtime, "runtime")
-            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
+    Target target = required(runtime, "runtime")->registry.open(or_empty(given.device), gpu_options(given));
     const ContextOptions context = context_options(read_struct(given.context, "options.context"));
     result = new quern_model{std::make_shared<const Model>(std::move(target), tensors, given.threads,
-                                                           reporter_from(given.reporter), context)};
+                                                           reporter_from(given.reporter), context,
+                                                           model_options(given.cache_type))};
   });
 }
 

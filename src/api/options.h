@@ -9,6 +9,8 @@
 namespace quern::api {
 
 GpuOptions gpu_options(int64_t gpu_layers, int64_t gpu_memory);
+GpuOptions gpu_options(const quern_model_options& given);
+LanguageModelOptions model_options(const char* cache_type);
 ContextOptions context_options(const quern_context_options& given);
 
 }  // namespace quern::api

@@ -20,11 +20,6 @@ using namespace quern::api;
 
 namespace {
 
-bool has_tokenizer_file(const Path& folder) {
-  std::error_code ignored;
-  return exists(folder / "tokenizer.json", ignored);
-}
-
 // A checkpoint's tensors, with the metadata that a GGUF file has for its tokenizer.
 class WithVocabulary final : public TensorSource {
  public:
@@ -74,7 +69,7 @@ void open_folder(quern_source& source, const Reporter& reporter) {
     try {
       source.stored = open_safetensors(source.path);
     } catch (const Error&) {
-      if (!has_tokenizer_file(source.path)) throw Error(failure);
+      if (!folder_has_vocabulary(source.path)) throw Error(failure);
     }
   }
 }
@@ -170,7 +165,7 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
     check_unless_vocabulary(*source);
     const bool needs_vocabulary =
         source->is_folder && task_of(*output) != Task::image && !has_vocabulary(output->metadata());
-    if (needs_vocabulary && has_tokenizer_file(source->path)) {
+    if (needs_vocabulary && folder_has_vocabulary(source->path)) {
       output = std::make_shared<WithVocabulary>(output, vocabulary_from_folder(source->path), reporter);
     } else if (needs_vocabulary) {
       reporter.warn(fmt::format("{} has no tokenizer.json, so {} will take token ids but no text",

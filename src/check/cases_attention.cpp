@@ -27,6 +27,9 @@ std::vector<Query> prompt(int64_t first, int64_t end) {
 struct Scene {
   int64_t heads, kv_heads, head_size, length;
   int64_t window = 0;
+  float cap = 0;
+  bool has_sinks = false;
+  bool in_bytes = false;
 
   // With `stored_before`, an earlier run fills the cache and this one writes nothing.
   Value attend(CaseBuilder& c, const std::vector<Query>& queries, bool stored_before = false) const {
@@ -47,7 +50,8 @@ struct Scene {
     }
     const auto now = [&](const Array& array) { return stored_before ? Array() : array; };
     const ir::Shape cells = {std::ssize(now(slots).indices), kv_heads, head_size};
-    const Values write = {c.builder.add(ir::KvCache{{2 * pages, kv_heads, head_size}}),
+    const ir::KvCache cache = {{2 * pages, kv_heads, head_size}};
+    const Values write = {in_bytes ? c.builder.add(ir::ByteKvCache{cache}) : c.builder.add(cache),
                           c.input(cells, now(keys).floats), c.input(cells, now(values).floats),
                           c.indices(now(slots).indices)};
     std::vector<int32_t> positions;
@@ -57,14 +61,27 @@ struct Scene {
       starts.push_back(query.sequence * pages);
       c.operations += 4.0 * static_cast<double>((query.position + 1) * heads * head_size);
     }
-    const Value result = c.builder.add(
-        ir::Attention{0.25F, window},
-        {c.input({std::ssize(queries), heads, head_size}, 4), c.builder.add(ir::KvWrite{}, write),
-         c.indices(positions), c.indices(starts), c.indices(table)});
+    Values operands = {c.input({std::ssize(queries), heads, head_size}, 4),
+                       c.builder.add(ir::KvWrite{}, write), c.indices(positions), c.indices(starts),
+                       c.indices(table)};
+    if (has_sinks) operands.push_back(c.floats({heads}) * 30);
+    const ir::Attention op = {0.25F, window, cap};
+    const Value result = has_sinks || cap != 0 ? c.builder.add(ir::DampedAttention{op}, operands)
+                                               : c.builder.add(op, operands);
     if (stored_before) c.run_before({{write[1].id, keys}, {write[2].id, values}, {write[3].id, slots}});
     return result;
   }
 };
+
+void add_briefly(Suite& suite, const std::string& name, const Scene& scene) {
+  const int64_t last = scene.length - 1;
+  suite.add(fmt::format("{}/{} heads of {}, {} cached, window {}{}", scene.heads, scene.kv_heads,
+                        scene.head_size, scene.length, scene.window, name),
+            [=](CaseBuilder& c) {
+              return Values{scene.attend(c, {{0, 0}, {1, last}, {0, -1}}),
+                            scene.attend(c, prompt(last - 68, last + 1))};
+            });
+}
 
 Value attend_fully(CaseBuilder& c, const ir::Shape& queries, const ir::Shape& keys, bool causal = false,
                    bool relative = false) {
@@ -187,6 +204,28 @@ void add_cases(Suite& suite, const ir::Attention& /*op*/) {
   suite.add_timed("32/8 heads of 128, 256 tokens at 1024", [](CaseBuilder& c) {
     return Values{Scene{32, 8, 128, 1024}.attend(c, prompt(768, 1024), true)};
   });
+}
+
+void add_cases(Suite& suite, const ir::ByteKvCache& /*op*/) {
+  for (Scene scene : {Scene{4, 2, 64, 300}, {3, 1, 128, 90, 70}, {1, 1, 160, 70}}) {
+    scene.in_bytes = true;
+    add_briefly(suite, "", scene);
+  }
+  suite.add("keys that are turned on the way", [](CaseBuilder& c) {
+    c.data = Data::inexact;
+    const Value positions = c.indices({0, 1, 2});
+    const Value keys = rope(c.input({3, 2, 64}), apply(ir::Rotations{c.random.floats(12)}, positions));
+    const Value cache = c.builder.add(
+        ir::KvWrite{}, {c.builder.add(ir::ByteKvCache{{{1, 2, 64}}}), keys, c.input({3, 2, 64}), positions});
+    return Values{c.builder.add(
+        ir::Attention{1}, {c.input({3, 2, 64}), cache, positions, c.indices({0, 0, 0}), c.indices({0})})};
+  });
+}
+
+void add_cases(Suite& suite, const ir::DampedAttention& /*op*/) {
+  add_briefly(suite, ", with a cap", {2, 1, 64, 80, 0, 1.5F});
+  add_briefly(suite, ", with sinks", {4, 2, 64, 600, 400, 0, true});
+  add_briefly(suite, ", with both", {3, 3, 6, 70, 0, 50, true});
 }
 
 void add_cases(Suite& suite, const ir::FullAttention& /*op*/) {

@@ -278,10 +278,48 @@ void add_cases(Suite& suite, const ir::ExpertMatmul& /*op*/) {
                         {c.input({1, 1, 2048}), c.weight(*format, {8, 512, 2048}), c.indices({5, 2}, 2)})};
     });
   }
+  for (const int64_t tokens : {1, 40, 300}) {
+    suite.add(fmt::format("a gate, with one expert never picked and one by each of {} tokens", tokens),
+              [=](CaseBuilder& c) {
+                std::vector<int32_t> chosen(2 * tokens, 4);
+                for (int64_t token = 0; token < tokens; ++token)
+                  chosen[2 * token] = static_cast<int32_t>(c.random.below(3));
+                const Value picks = c.indices(chosen, 2);
+                const Value x = c.input({tokens, 1, 64});
+                const auto gated = [&](const Format& format) {
+                  const Value gate =
+                      silu(apply(ir::ExpertMatmul{}, x, c.gate_weight(format, {5, 40, 64}), picks));
+                  return gate * apply(ir::ExpertMatmul{}, x, c.gate_weight(format, {5, 40, 64}), picks);
+                };
+                return Values{gated(format::q4_0), gated(format::f16), gated(format::f32)};
+              });
+  }
+  suite.add_timed("Q4_K 8 of 64 x 256 x 1024, 256 tokens", [](CaseBuilder& c) {
+    c.operations = 2.0 * 256 * 8 * 256 * 1024;
+    return Values{c.builder.add(
+        ir::ExpertMatmul{},
+        {c.input({256, 1, 1024}), c.weight(format::q4_k, {64, 256, 1024}), top_k(c.input({256, 64}), 8)})};
+  });
   suite.add("routed by top-k, 70 tokens", [](CaseBuilder& c) {
     return Values{c.builder.add(
         ir::ExpertMatmul{},
         {c.input({70, 1, 64}), c.weight(format::q4_0, {5, 64, 64}), top_k(c.input({70, 5}), 2)})};
+  });
+}
+
+void add_cases(Suite& suite, const ir::MixExperts& /*op*/) {
+  suite.add("of 1, 3 and 10 experts, with a residual and without", [](CaseBuilder& c) {
+    const auto mix = [&](int64_t tokens, int64_t count, int64_t columns) {
+      const Value logits = c.input({tokens, 12}, 8);
+      return apply(ir::MixExperts{}, c.input({tokens, count, columns}), logits, top_k(logits, count));
+    };
+    const Value residual = c.input({70, 35});
+    return Values{mix(1, 1, 7), mix(2, 10, 300), residual + mix(70, 3, 35)};
+  });
+  suite.add_timed("8 of 128, 512 x 2048", [](CaseBuilder& c) {
+    const Value rows = c.input({512, 8, 2048});
+    const Value logits = c.input({512, 128});
+    return Values{apply(ir::MixExperts{}, rows, logits, top_k(logits, 8))};
   });
 }
 

@@ -197,7 +197,8 @@ class Tracer {
     MemoryTensors weights;
     ir::Graph graph = with_own_weights(piece.graph, source_, weights);
     Case test = {std::move(graph), std::move(weights), {}, Data::real};
-    const bool has_state = std::ranges::any_of(piece.origins, [&](Id id) { return is_write(id); });
+    const bool has_state =
+        std::ranges::any_of(piece.origins, [&](Id id) { return has_effect(graph_[id].op); });
     for (size_t run = has_state ? 0 : last_run; run <= last_run; ++run)
       test.runs.push_back(data_for(piece, run));
     return test;

@@ -21,8 +21,7 @@ std::vector<int64_t> bounds_for(const ir::Graph& graph, std::span<const RunData>
   }
   for (ir::Id id = 0; id < graph.size(); ++id) {
     const ir::Dim pages = graph[id].type.shape[0];
-    if (graph[id].as<ir::KvCache>() != nullptr && !pages.fixed())
-      bounds[pages.symbol] = pages.at(runs.back().sizes);
+    if (graph[id].type.kept() && !pages.fixed()) bounds[pages.symbol] = pages.at(runs.back().sizes);
   }
   return bounds;
 }

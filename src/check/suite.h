@@ -72,6 +72,7 @@ void add_cases(Suite& suite, const ir::Softmax& op);
 void add_cases(Suite& suite, const ir::Weight& op);
 void add_cases(Suite& suite, const ir::Matmul& op);
 void add_cases(Suite& suite, const ir::ExpertMatmul& op);
+void add_cases(Suite& suite, const ir::MixExperts& op);
 void add_cases(Suite& suite, const ir::Gather& op);
 // Every choice of bias, activation, residual and last activation after make().
 Recipe::Values with_each_epilogue(CaseBuilder& c, const std::function<ir::Value()>& make);
@@ -91,6 +92,13 @@ void add_cases(Suite& suite, const ir::Rope& op);
 void add_cases(Suite& suite, const ir::KvWrite& op);
 void add_cases(Suite& suite, const ir::Attention& op);
 void add_cases(Suite& suite, const ir::FullAttention& op);
+void add_cases(Suite& suite, const ir::ByteKvCache& op);
+void add_cases(Suite& suite, const ir::DampedAttention& op);
+
+// cases_recurrences.cpp
+void add_cases(Suite& suite, const ir::State& op);
+void add_cases(Suite& suite, const ir::CausalConv& op);
+void add_cases(Suite& suite, const ir::GatedDelta& op);
 
 // cases_random.cpp
 void add_random_graphs(Suite& suite);

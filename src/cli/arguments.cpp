@@ -156,6 +156,10 @@ void add_engine(App& app, Arguments& to, const char* context_help) {
   add_number(app, "-b,--batch-size", to.batch_tokens, 1, most_tokens, "The most tokens in one step [512]");
   add_number(app, "--ubatch-size", to.micro_batch_tokens, 1, most_tokens,
              "The same, also spelled -ub; the smaller counts");
+  add_text(app, "--cache-type,--cache-type-k,--cache-type-v", to.cache_type, "TYPE",
+           "Of keys and values alike: f16 or q8_0; also spelled -ctk and -ctv [f16]");
+  app.add_flag("--cpu-experts,--cpu-moe", to.cpu_experts,
+               "Keep a mixture's experts off the GPUs; also spelled -cmoe");
 }
 
 void add_input(App& app, Arguments& to) {
@@ -208,6 +212,21 @@ void declare_run(App& app, Arguments& to) {
   app.footer(
       "Without -p or -f, the text is what is piped in; in a terminal, a chat starts.\n"
       "A file's or pipe's last line break is dropped.");
+}
+
+void declare_embed(App& app, Arguments& to) {
+  add_model(app, to);
+  add_input(app, to);
+  app.add_flag("--lines", to.embed.lines, "Each line is a text, and gets a line of output");
+  app.add_flag("--truncate", to.embed.truncate, "Cut a text that is too long, in place of failing");
+  add_text(app, "--pooling", to.embed.pooling, "KIND", "mean, cls or last [as the model's files say]");
+  app.add_flag_callback(
+      "--normalize", [&to] { to.embed.normalise = QUERN_ON; },
+      "Scale each vector to a length of 1 [likewise]");
+  app.add_flag_callback("--no-normalize", [&to] { to.embed.normalise = QUERN_OFF; }, "Leave its length");
+  add_engine(app, to, "The most tokens in a text [as trained, up to 8192]");
+  add_threads(app, to);
+  add_profile(app, to);
 }
 
 void declare_tokenize(App& app, Arguments& to) {
@@ -349,6 +368,7 @@ constexpr Command commands[] = {
     {"run", "Answer a prompt, or chat", declare_run, run_command},
     {"transcribe", "Turn speech into text or subtitles", declare_transcribe, transcribe_command},
     {"classify", "Name what an image shows", declare_classify, classify_command},
+    {"embed", "Turn texts into vectors, as JSON", declare_embed, embed_command},
     {"tokenize", "Print a text's token ids", declare_tokenize, tokenize_command},
     {"logits", "Save every token's logits for NumPy", declare_logits, logits_command},
     {"perplexity", "Measure how well a model predicts a text", declare_perplexity, perplexity_command},
@@ -365,8 +385,9 @@ constexpr Command commands[] = {
 // llama.cpp has long names with one dash, which CLI11 would read as a letter and its value.
 std::string with_two_dashes(const std::string& word, const App& app) {
   constexpr std::pair<std::string_view, const char*> aliases[] = {
-      {"-hf", "--hf-repo"}, {"-ngl", "--gpu-layers"}, {"-sys", "--system"},
-      {"-no-cnv", "--raw"}, {"-dev", "--device"},     {"-ub", "--ubatch-size"}};
+      {"-hf", "--hf-repo"},     {"-ngl", "--gpu-layers"}, {"-sys", "--system"},
+      {"-no-cnv", "--raw"},     {"-dev", "--device"},     {"-ub", "--ubatch-size"},
+      {"-ctk", "--cache-type"}, {"-ctv", "--cache-type"}, {"-cmoe", "--cpu-experts"}};
   for (const auto& [alias, name] : aliases) {
     if (word == alias && app.get_option_no_throw(name) != nullptr) return name;
   }

@@ -59,6 +59,13 @@ struct ClassifyArguments {
   std::optional<std::string> labels;
 };
 
+struct EmbedArguments {
+  std::string pooling;
+  int32_t normalise = QUERN_DEFAULT;
+  bool lines = false;
+  bool truncate = false;
+};
+
 struct CheckArguments {
   std::string op;
   std::string formats;
@@ -81,6 +88,8 @@ struct Arguments {
   const quern_profile* profile = nullptr;  // made for it
   int64_t gpu_layers = 0;                  // as quern_model_options has it
   int64_t gpu_memory = 0;
+  bool cpu_experts = false;
+  std::string cache_type;
   int32_t threads = 0;
   int32_t context_tokens = 0;
   int32_t batch_tokens = 0;
@@ -108,6 +117,7 @@ struct Arguments {
   BenchArguments bench;
   TranscribeArguments transcribe;
   ClassifyArguments classify;
+  EmbedArguments embed;
   CheckArguments check;
 };
 

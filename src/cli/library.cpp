@@ -70,7 +70,9 @@ quern_model_options model_options(const Arguments& arguments, Console& console) 
           .threads = arguments.threads,
           .device = arguments.device.c_str(),
           .gpu_layers = arguments.gpu_layers,
-          .gpu_memory = arguments.gpu_memory};
+          .gpu_memory = arguments.gpu_memory,
+          .cache_type = arguments.cache_type.c_str(),
+          .flags = arguments.cpu_experts ? uint64_t{QUERN_CPU_EXPERTS} : 0};
 }
 
 quern_context_options context_options(const Arguments& arguments, Console& console) {

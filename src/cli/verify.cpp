@@ -60,7 +60,8 @@ void verify_command(const Arguments& arguments, Console& console) {
                                      .batch_tokens = arguments.batch_tokens,
                                      .threads = arguments.threads,
                                      .gpu_layers = arguments.gpu_layers,
-                                     .gpu_memory = arguments.gpu_memory};
+                                     .gpu_memory = arguments.gpu_memory,
+                                     .cache_type = arguments.cache_type.c_str()};
   const auto text = make<Returned<char>>(quern_verify, checked.runtime.get(), checked.source.get(), &options);
   const json report = json::parse(text.get());
   const json& found = report["divergence"];

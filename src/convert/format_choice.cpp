@@ -32,6 +32,7 @@ class Chooser {
     }
     const Metadata& metadata = source.metadata();
     const std::string key = metadata.string("general.architecture").value_or("") + ".attention.head_count";
+    if (metadata.is_array(key) || metadata.is_array(key + "_kv")) return;
     const int64_t heads = metadata.integer(key).value_or(1);
     heads_per_value_ = heads / std::max<int64_t>(metadata.integer(key + "_kv").value_or(heads), 1);
   }
@@ -39,14 +40,21 @@ class Chooser {
   // The format to use if the length of a row allows it.
   const Format& preferred(const TensorInfo& tensor) const {
     const auto [layer, role] = place_of(tensor.name);
-    if (tensor.shape.size() < 2 || role.ends_with("position_embd.weight") || role.ends_with(".filter"))
+    // These are small, and other numbers are added to them or chosen by them.
+    constexpr std::array exact = {
+        "position_embd.weight", "token_types.weight",       ".filter", ".bias", "ssm_conv1d.weight",
+        "ffn_gate_inp.weight",  "ffn_gate_inp_shexp.weight"};
+    if (tensor.shape.size() < 2 ||
+        std::ranges::any_of(exact, [name = role](const char* end) { return name.ends_with(end); }))
       return format::f32;
+    if (tensor.format == &format::mxfp4 && mix_.format->quantised())
+      return format::mxfp4;  // as it was trained
     // Blocks do not fit its rows, three frames of a spectrogram, and it is a tiny part of Whisper.
     if (role == "enc.conv1.weight" && mix_.format->quantised()) return format::f16;
     if (!mix_.format->quantised() || mix_.format == &format::q8_0) return *mix_.format;
     if (tensor.name == output_) return format::q6_k;
     if (role == "attn_v.weight" || role == "attn_qkv.weight") return for_values(layer);
-    if (role == "ffn_down.weight") return for_feed_forward_output(layer);
+    if (role.starts_with("ffn_down")) return for_feed_forward_output(layer);
     return *mix_.format;
   }
 

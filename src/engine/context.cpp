@@ -25,8 +25,13 @@ Context::Context(std::shared_ptr<const Model> model, ContextOptions options, con
       instance_(model_->program(), bounds_for(options_, model_->info()), options_.threads),
       pages_(pages_for(options_), options_.sequences),
       tokens_(options_.sequences),
+      sizes_(bounds_for(options_, model_->info())),
       inputs_(decoder::input_count),
-      table_starts_(options_.sequences) {}
+      table_starts_(options_.sequences),
+      step_starts_(options_.sequences) {
+  for (int sequence = 0; sequence < options_.sequences; ++sequence)
+    recalls_.emplace_back(model_->info(), options_, sequence);
+}
 
 void Context::check_sequence(int sequence) const {
   if (sequence < 0 || sequence >= options_.sequences) {
@@ -70,12 +75,13 @@ std::span<const BatchEntry> Context::next_step(std::span<const BatchEntry> batch
 
 void Context::evaluate(std::span<const BatchEntry> batch, std::span<float> logits,
                        const std::function<bool(size_t)>& keep_going) {
-  const int64_t vocabulary = model_->info().vocabulary_size;
-  check_batch(batch, vocabulary, logits.size());
+  const int64_t row_length = model_->info().row_length;
+  check_batch(batch, row_length, logits.size());
+  catch_up(keep_going);
   for (size_t done = 0; done < batch.size();) {
     const auto entries = next_step(batch, done, keep_going);
     step(entries, {logits.data()});
-    logits = logits.subspan(rows_of(entries) * vocabulary);
+    logits = logits.subspan(rows_of(entries) * row_length);
     done += entries.size();
   }
 }
@@ -87,6 +93,7 @@ void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t coun
     fail(Code::invalid_argument, "cannot give the {} likeliest tokens: ask for 1 to {}", count, vocabulary);
   }
   check_batch(batch, count, std::min(tokens.size(), logits.size()));
+  catch_up(keep_going);
   const bool on_device = count <= model_->candidate_count();
   const int64_t width = on_device ? model_->candidate_count() : vocabulary;
   for (size_t done = 0, written = 0; done < batch.size();) {
@@ -110,43 +117,94 @@ void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t coun
   }
 }
 
-void Context::step(std::span<const BatchEntry> batch, const Outputs& outputs) {
+// For the sequences of the batch that was checked last.
+void Context::catch_up(const std::function<bool(size_t)>& keep_going) {
+  for (int sequence = 0; sequence < options_.sequences; ++sequence) {
+    const std::vector<int32_t>& history = tokens_[sequence];
+    while (added_[sequence] > 0 && recalls_[sequence].length() < std::ssize(history)) {
+      std::vector<BatchEntry> batch;
+      for (int64_t next = recalls_[sequence].length();
+           next < std::ssize(history) && std::ssize(batch) < options_.batch_tokens; ++next)
+        batch.push_back({history[next], sequence});
+      step(next_step(batch, 0, keep_going), {});
+      if (recalls_[sequence].length() == std::ssize(history)) checkpoint(sequence);
+    }
+  }
+}
+
+void Context::list_inputs(std::span<const BatchEntry> batch) {
+  using enum decoder::ExtraInput;
+  const LanguageModelInfo& info = model_->info();
   for (std::vector<int32_t>& input : inputs_) input.clear();
+  for (std::vector<int32_t>& input : extras_) input.clear();
   const auto count = [&](decoder::Input input) { return static_cast<int32_t>(inputs_[input].size()); };
+  for (const BatchEntry& entry : batch) {
+    const auto position = static_cast<int32_t>(recalls_[entry.sequence].length());
+    if (entry.wants_logits) inputs_[decoder::output_tokens].push_back(count(decoder::token_ids));
+    inputs_[decoder::positions].push_back(position);
+    inputs_[decoder::token_ids].push_back(entry.token);
+    pages_.resize(entry.sequence, position + 1);
+    inputs_[decoder::slots].push_back(pages_.slot(entry.sequence, position));
+    const Recall::Places places = recalls_[entry.sequence].append(step_starts_[entry.sequence]);
+    extra(window_slots).push_back(places.window_slot);
+    extra(state_sources).push_back(places.state_source);
+    extra(state_targets).push_back(places.state_target);
+  }
+
+  std::ranges::fill(table_starts_, -1);
+  for (const BatchEntry& entry : batch) {
+    const Recall& recall = recalls_[entry.sequence];
+    if (table_starts_[entry.sequence] < 0) {
+      table_starts_[entry.sequence] = count(decoder::page_table);
+      std::ranges::copy(pages_.table(entry.sequence), std::back_inserter(inputs_[decoder::page_table]));
+      std::ranges::copy(recall.window_table(), std::back_inserter(extra(window_table)));
+    }
+    inputs_[decoder::table_starts].push_back(table_starts_[entry.sequence]);
+    extra(last_positions).push_back(static_cast<int32_t>(recall.length()) - 1);
+  }
+  for (const int32_t token : inputs_[decoder::output_tokens]) {
+    extra(output_positions).push_back(inputs_[decoder::positions][token]);
+    extra(output_starts).push_back(inputs_[decoder::table_starts][token]);
+  }
+  extra(is_long).push_back(options_.context_tokens > info.short_context ? 1 : 0);
+
+  addresses_.clear();
+  for (const std::vector<int32_t>& input : inputs_) addresses_.push_back(input.data());
+  for (const decoder::ExtraInput input : info.extra_inputs) addresses_.push_back(extra(input).data());
+  sizes_[decoder::tokens] = std::ssize(batch);
+  sizes_[decoder::output_rows] = count(decoder::output_tokens);
+  sizes_[decoder::table_entries] = count(decoder::page_table);
+}
+
+void Context::step(std::span<const BatchEntry> batch, const Outputs& outputs) {
+  for (const BatchEntry& entry : batch) step_starts_[entry.sequence] = recalls_[entry.sequence].length();
   try {
-    for (const BatchEntry& entry : batch) {
-      std::vector<int32_t>& history = tokens_[entry.sequence];
-      const auto position = static_cast<int32_t>(history.size());
-      if (entry.wants_logits) inputs_[decoder::output_tokens].push_back(count(decoder::token_ids));
-      inputs_[decoder::positions].push_back(position);
-      inputs_[decoder::token_ids].push_back(entry.token);
-      history.push_back(entry.token);
-      pages_.resize(entry.sequence, position + 1);
-      inputs_[decoder::slots].push_back(pages_.slot(entry.sequence, position));
+    list_inputs(batch);
+    instance_.run(sizes_, addresses_, std::span(outputs).first(instance_.program().graph().outputs().size()));
+    for (size_t index = 0; index < batch.size(); ++index) {
+      std::vector<int32_t>& history = tokens_[batch[index].sequence];
+      if (inputs_[decoder::positions][index] == std::ssize(history)) history.push_back(batch[index].token);
     }
-    std::ranges::fill(table_starts_, -1);
-    for (const BatchEntry& entry : batch) {
-      if (table_starts_[entry.sequence] < 0) {
-        table_starts_[entry.sequence] = count(decoder::page_table);
-        std::ranges::copy(pages_.table(entry.sequence), std::back_inserter(inputs_[decoder::page_table]));
-      }
-      inputs_[decoder::table_starts].push_back(table_starts_[entry.sequence]);
-    }
-    std::array<const void*, decoder::input_count> inputs = {};
-    std::ranges::transform(inputs_, inputs.begin(), [](const auto& input) { return input.data(); });
-    std::array<int64_t, decoder::symbol_count> sizes = {};
-    sizes[decoder::tokens] = std::ssize(batch);
-    sizes[decoder::output_rows] = count(decoder::output_tokens);
-    sizes[decoder::cache_pages] = pages_.page_count();
-    sizes[decoder::table_entries] = count(decoder::page_table);
-    instance_.run(sizes, inputs, std::span(outputs).first(instance_.program().graph().outputs().size()));
   } catch (...) {
     // The cache does not hold this step's tokens, so a later prompt must not find them there.
-    for (int32_t entry = count(decoder::positions) - 1; entry >= 0; --entry) {
-      truncate(batch[entry].sequence, inputs_[decoder::positions][entry]);
-    }
+    for (const BatchEntry& entry : batch) rewind(entry.sequence, step_starts_[entry.sequence]);
     throw;
   }
+}
+
+void Context::rewind(int sequence, int64_t length) {
+  recalls_[sequence].rewind(length);
+  pages_.resize(sequence, recalls_[sequence].length());
+}
+
+int64_t Context::cached_tokens(int sequence) const {
+  check_sequence(sequence);
+  return recalls_[sequence].length();
+}
+
+void Context::checkpoint(int sequence) {
+  check_sequence(sequence);
+  recalls_[sequence].checkpoint();
 }
 
 std::span<const int32_t> Context::tokens(int sequence) const {
@@ -161,7 +219,7 @@ void Context::truncate(int sequence, int64_t length) {
          tokens_[sequence].size());
   }
   tokens_[sequence].resize(length);
-  pages_.resize(sequence, length);
+  rewind(sequence, length);
 }
 
 }  // namespace quern

@@ -10,6 +10,7 @@
 #include "engine/context_options.h"
 #include "engine/kv_pages.h"
 #include "engine/model.h"
+#include "engine/recall.h"
 #include "runtime/instance.h"
 
 namespace quern {
@@ -40,8 +41,13 @@ class Context {
                           std::span<float> logits, const std::function<bool(size_t done)>& keep_going = {});
 
   std::span<const int32_t> tokens(int sequence) const;
-  // Forgets all but the first `length` tokens.
+  // Forgets all but the first `length` tokens. A model that forgets may have to read some of those again,
+  // which the sequence's next evaluation does first.
   void truncate(int sequence, int64_t length);
+  // Of tokens(), those that need not be read again.
+  int64_t cached_tokens(int sequence) const;
+  // Keeps a later truncation to the present length, or a little past it, cheap.
+  void checkpoint(int sequence);
 
  private:
   using Outputs = std::array<void*, Model::output_count>;
@@ -50,16 +56,25 @@ class Context {
   void check_batch(std::span<const BatchEntry> batch, int64_t row_length, size_t room);
   std::span<const BatchEntry> next_step(std::span<const BatchEntry> batch, size_t done,
                                         const std::function<bool(size_t)>& keep_going) const;
+  void catch_up(const std::function<bool(size_t)>& keep_going);
+  void rewind(int sequence, int64_t length);
   void step(std::span<const BatchEntry> batch, const Outputs& outputs);
+  void list_inputs(std::span<const BatchEntry> batch);
+  std::vector<int32_t>& extra(decoder::ExtraInput input) { return extras_[static_cast<size_t>(input)]; }
 
   std::shared_ptr<const Model> model_;
   ContextOptions options_;
   Instance instance_;
   KvPages pages_;
   std::vector<std::vector<int32_t>> tokens_;
+  std::vector<Recall> recalls_;
+  std::vector<int64_t> sizes_;  // of the symbols
   // Kept between steps for their capacity.
   std::vector<std::vector<int32_t>> inputs_;
+  std::array<std::vector<int32_t>, decoder::extra_input_count> extras_;
+  std::vector<const void*> addresses_;
   std::vector<int32_t> table_starts_;
+  std::vector<int64_t> step_starts_;
   std::vector<int64_t> added_;
   std::vector<int32_t> step_tokens_;
   std::vector<float> step_logits_;

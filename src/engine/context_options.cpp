@@ -43,13 +43,32 @@ ContextOptions resolved(ContextOptions options, const LanguageModelInfo& model, 
   return options;
 }
 
+ContextOptions embedding_context(ContextOptions options, const LanguageModelInfo& model,
+                                 const Reporter& reporter) {
+  constexpr int most_texts = 32;
+  options.sequences = model.forgets() ? 1 : most_texts;
+  options.shares_pages = true;
+  options = resolved(options, model, reporter);
+  if (!model.causal) options.batch_tokens = options.context_tokens;
+  return options;
+}
+
 int64_t pages_for(const ContextOptions& options) {
-  return divide_up(options.context_tokens, ir::page_tokens) * options.sequences;
+  const int64_t each = divide_up(options.context_tokens, ir::page_tokens);
+  return options.shares_pages ? each + options.sequences : each * options.sequences;
+}
+
+// Enough for a step's windows, and one more for a checkpoint.
+int64_t window_pages_each(const ContextOptions& options, const LanguageModelInfo& model) {
+  const auto pages = [](int64_t tokens) { return divide_up(tokens, ir::page_tokens); };
+  if (model.window == 0) return 0;
+  return std::min(pages(options.context_tokens), 2 * (pages(model.window) + 1) + pages(options.batch_tokens));
 }
 
 // A whole batch's logits would be most of the working memory, and more than a small GPU can allocate at once.
 int64_t logit_rows_for(const ContextOptions& options, const LanguageModelInfo& model) {
-  const int64_t fitting = usual_logit_bytes / (4 * model.vocabulary_size);
+  const int64_t fitting = usual_logit_bytes / (4 * model.row_length);
+  if (!model.causal) return options.batch_tokens;
   return std::min(options.batch_tokens, std::max<int64_t>(fitting, options.sequences));
 }
 
@@ -58,6 +77,10 @@ std::vector<int64_t> bounds_for(const ContextOptions& options, const LanguageMod
   bounds[decoder::tokens] = options.batch_tokens;
   bounds[decoder::output_rows] = logit_rows_for(options, model);
   bounds[decoder::cache_pages] = bounds[decoder::table_entries] = pages_for(options);
+  for (const decoder::ExtraSymbol symbol : model.extra_symbols) {
+    const bool of_windows = symbol == decoder::ExtraSymbol::window_pages;
+    bounds.push_back(options.sequences * (of_windows ? window_pages_each(options, model) : state_slots_each));
+  }
   return bounds;
 }
 

@@ -47,17 +47,20 @@ std::shared_ptr<Program> compile_language_model(Target target, ir::Graph graph, 
 }
 
 Model::Model(Target target, const TensorSource& source, int threads, const Reporter& reporter,
-             const ContextOptions& intended) {
-  LanguageModel built = build_language_model(source);
+             const ContextOptions& intended, const LanguageModelOptions& options) {
+  LanguageModel built = build_language_model(source, options);
   if (!built.unused_tensors.empty()) {
     reporter.warn(fmt::format("{} tensors in the layers, such as {}, are no part of {} and are not used",
                               built.unused_tensors.size(), printable(built.unused_tensors[0]),
                               built.info.architecture));
   }
   info_ = std::move(built.info);
-  const ContextOptions context = resolved(intended, info_, {});  // making the context will give its warnings
-  auto program = compile_language_model(std::move(target), std::move(built.graph), bounds_for(context, info_),
-                                        context.threads, reporter);
+  // Making the context will give its warnings.
+  const ContextOptions context =
+      options.gives_states ? embedding_context(intended, info_, {}) : resolved(intended, info_, {});
+  const auto compile = options.gives_states ? compile_to_fit : compile_language_model;
+  auto program = compile(std::move(target), std::move(built.graph), bounds_for(context, info_),
+                         context.threads, reporter);
   program->load_weights(source, threads, reporter);
   program_ = std::move(program);
 }

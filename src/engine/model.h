@@ -26,7 +26,7 @@ class Model {
 
   // `threads` do the loading; 0 means default_thread_count(). GPUs keep room for one `intended` context.
   Model(Target target, const TensorSource& source, int threads, const Reporter& reporter,
-        const ContextOptions& intended = {});
+        const ContextOptions& intended = {}, const LanguageModelOptions& options = {});
 
   const LanguageModelInfo& info() const { return info_; }
   const DeviceInfo& device() const { return program_->target().info(); }

@@ -13,6 +13,26 @@ constexpr int64_t short_prompt = 7;
 // Past 1,024, where kernels commonly change their method.
 constexpr int64_t long_prompt = 1100;
 
+// Windows have as many pages as the other layers, and each step leaves its state in the other of two slots.
+std::vector<int32_t> extra_input(decoder::ExtraInput which, const RunData& run, int32_t steps_before,
+                                 bool is_long_run) {
+  using enum decoder::ExtraInput;
+  const std::vector<int32_t>& positions = run.inputs[decoder::positions].indices;
+  const std::vector<int32_t>& outputs = run.inputs[decoder::output_tokens].indices;
+  std::vector<int32_t> numbers(positions.size(), steps_before % 2);
+  switch (which) {
+    case last_positions: return std::vector(positions.size(), positions.back());
+    case window_slots: return run.inputs[decoder::slots].indices;
+    case window_table: return run.inputs[decoder::page_table].indices;
+    case state_sources: numbers[0] = steps_before == 0 ? -1 : 1 - numbers[0]; break;
+    case state_targets: break;
+    case output_positions: return {positions.end() - std::ssize(outputs), positions.end()};
+    case output_starts: return std::vector<int32_t>(outputs.size());
+    case is_long: return {is_long_run ? 1 : 0};
+  }
+  return numbers;
+}
+
 RunData step(int64_t first, int64_t end, int64_t pages, int64_t vocabulary) {
   RunData run = {end - first == 1 ? fmt::format("the token at position {}", first)
                                   : fmt::format("a prompt's positions {} to {}", first, end - 1),
@@ -42,9 +62,11 @@ RunData step(int64_t first, int64_t end, int64_t pages, int64_t vocabulary) {
 }  // namespace
 
 Workload language_workload(const TensorSource& source, const ContextOptions& options,
-                           const Reporter& reporter) {
-  LanguageModel model = build_language_model(source);
-  const ContextOptions settings = resolved(options, model.info, reporter);
+                           const Reporter& reporter, LanguageModelOptions model_options) {
+  model_options.gives_states = is_encoder(source.metadata().string("general.architecture").value_or(""));
+  LanguageModel model = build_language_model(source, model_options);
+  const ContextOptions settings =
+      (model_options.gives_states ? embedding_context : resolved)(options, model.info, reporter);
   Workload workload = {std::move(model.graph), bounds_for(settings, model.info)};
   const bool unlimited = options.context_tokens == 0 && !model.info.learned_positions;
   const int64_t length = unlimited                     ? long_prompt + 1
@@ -52,11 +74,19 @@ Workload language_workload(const TensorSource& source, const ContextOptions& opt
                                                        : std::min(settings.context_tokens, long_prompt + 1);
   const auto add = [&](int64_t prompt) {
     const int64_t pages = divide_up(length, ir::page_tokens);
-    for (int64_t first = 0; first < prompt; first += settings.batch_tokens) {
-      workload.runs.push_back(
-          step(first, std::min(first + settings.batch_tokens, prompt), pages, model.info.vocabulary_size));
-    }
-    workload.runs.push_back(step(prompt, prompt + 1, pages, model.info.vocabulary_size));
+    int32_t steps = 0;
+    const auto add_step = [&](int64_t first, int64_t end) {
+      RunData run = step(first, end, pages, model.info.vocabulary_size);
+      for (const decoder::ExtraSymbol symbol : model.info.extra_symbols)
+        run.sizes.push_back(symbol == decoder::ExtraSymbol::window_pages ? pages : 2);
+      for (const decoder::ExtraInput input : model.info.extra_inputs)
+        run.inputs.push_back({.indices = extra_input(input, run, steps, prompt > short_prompt)});
+      workload.runs.push_back(std::move(run));
+      ++steps;
+    };
+    for (int64_t first = 0; first < prompt; first += settings.batch_tokens)
+      add_step(first, std::min(first + settings.batch_tokens, prompt));
+    add_step(prompt, prompt + 1);
   };
   if (length > short_prompt + 1) add(short_prompt);
   add(length - 1);

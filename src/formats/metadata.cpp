@@ -101,6 +101,11 @@ const MetadataValue* Metadata::find(std::string_view key) const {
   return found == positions_.end() ? nullptr : &entries_[found->second].second;
 }
 
+bool Metadata::is_array(std::string_view key) const {
+  const MetadataValue* value = find(key);
+  return value != nullptr && std::visit([]<class T>(const T&) { return Array<T>; }, *value);
+}
+
 std::optional<int64_t> Metadata::integer(std::string_view key) const {
   return scalar<int64_t>(key, find(key), "an integer");
 }

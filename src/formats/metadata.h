@@ -30,6 +30,7 @@ class Metadata {
   const std::vector<Entry>& entries() const { return entries_; }  // in the order of first setting
   const MetadataValue* find(std::string_view key) const;
 
+  bool is_array(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key) const;
   std::optional<double> real(std::string_view key) const;
   std::optional<bool> boolean(std::string_view key) const;

@@ -65,6 +65,8 @@ StoredTensor parse_tensor(const std::string& tensor_name, const json& entry, con
   for (const Format* candidate : {&format::f32, &format::f16, &format::bf16}) {
     if (candidate->name == tensor.type_name) tensor.format = candidate;
   }
+  const bool is_mxfp4_part = tensor_name.ends_with("_blocks") || tensor_name.ends_with("_scales");
+  if (is_mxfp4_part && tensor.type_name == undecoded_bytes.name) tensor.format = &undecoded_bytes;
   check_shape(tensor, file_name);
   const int64_t bytes = range[1].get<int64_t>() - range[0].get<int64_t>();
   if (tensor.format != nullptr && bytes != tensor.bytes()) {

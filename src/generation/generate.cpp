@@ -15,6 +15,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int64_t efficient_step = 128;  // tokens
+// A chat template may spell the end of a prompt differently once the reply has followed it.
+constexpr size_t rewritten_tail = 16;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -75,7 +77,9 @@ int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> pro
                     const Reporter& reporter) {
   // The cache keeps no logits, so the last token is always evaluated.
   const auto reusable = prompt.first(prompt.size() - 1);
-  const int64_t reused = std::ranges::mismatch(reusable, context.tokens(sequence)).in1 - reusable.begin();
+  context.truncate(sequence,
+                   std::ranges::mismatch(reusable, context.tokens(sequence)).in1 - reusable.begin());
+  const int64_t reused = context.cached_tokens(sequence);
   std::vector<BatchEntry> batch;
   for (const int32_t token : prompt.subspan(reused)) batch.push_back({token, sequence});
   batch.back().wants_logits = true;
@@ -85,7 +89,11 @@ int64_t read_prompt(Context& context, int sequence, std::span<const int32_t> pro
   int64_t step = reporter.on_progress ? efficient_step : std::ssize(batch);
   for (std::span<const BatchEntry> rest = batch; !rest.empty();) {
     step = std::min(step, context.options().batch_tokens);
-    const auto part = std::ssize(rest) < step + step / 2 ? rest : rest.first(step);  // leaves no short step
+    auto part = std::ssize(rest) < step + step / 2 ? rest : rest.first(step);  // leaves no short step
+    const bool forgets = context.model().info().forgets();
+    if (forgets && rest.size() > rewritten_tail)
+      part = part.first(std::min(part.size(), rest.size() - rewritten_tail));
+    if (forgets && rest.size() == std::min(rewritten_tail, batch.size())) context.checkpoint(sequence);
     const auto start = Clock::now();
     chooser.evaluate(part, [&](size_t done) {
       reporter.progress("reading the prompt", batch.size() - rest.size() + done, batch.size());

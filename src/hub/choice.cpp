@@ -155,10 +155,14 @@ FileChoice named_gguf(const std::vector<GgufModel>& models, std::string_view qua
 
 FileChoice folder_choice(const FileNames& available) {
   FileChoice choice{.files = {"config.json"}, .is_folder = true};
-  for (const char* optional : {"generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                               "special_tokens_map.json", "preprocessor_config.json", "processor_config.json",
-                               "chat_template.jinja", "additional_chat_templates/tool_use.jinja"}) {
+  for (const char* optional :
+       {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+        "preprocessor_config.json", "processor_config.json", "chat_template.jinja",
+        "additional_chat_templates/tool_use.jinja", "modules.json", "1_Pooling/config.json"}) {
     if (available.contains(optional)) choice.files.emplace_back(optional);
+  }
+  for (const char* older : {"tokenizer.model", "vocab.txt", "added_tokens.json"}) {
+    if (available.contains(older) && !available.contains("tokenizer.json")) choice.files.emplace_back(older);
   }
   return choice;
 }

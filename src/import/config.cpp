@@ -102,6 +102,14 @@ std::optional<Config> Config::section(const std::string& key) const {
   return inner;
 }
 
+Config Config::of_text() const {
+  Config text = section("text_config").value_or(*this);
+  json merged = *text.object_;
+  for (const auto& [key, value] : object_->items()) merged.emplace(key, value);
+  text.object_ = std::make_shared<const json>(std::move(merged));
+  return text;
+}
+
 std::string Config::describe(const std::string& key) const {
   const json* value = find(key);
   if (value == nullptr) return fmt::format("{} gives no {}{}", file_name_, key_prefix_, key);

@@ -36,6 +36,9 @@ class Config {
   // Nothing for an object that is absent, null or empty.
   std::optional<Config> section(const std::string& key) const;
 
+  // A multimodal model's text_config, with the outer keys that it lacks; otherwise this.
+  Config of_text() const;
+
   // The key's value is valid, but quern cannot run such a model.
   [[noreturn]] void refuse(const std::string& key, std::string_view supported) const;
   [[noreturn]] void fail_invalid(const std::string& key, std::string_view needed) const;

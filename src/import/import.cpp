@@ -43,8 +43,10 @@ std::shared_ptr<const TensorSource> import_folder(const Path& folder) {
   }
   const Config config = Config::read(config_path);
   const Family& family = family_of(config);
-  if (config.section("quantization_config")) {
-    config.refuse("quantization_config", "F32, F16 and BF16 checkpoints, and quantised GGUF files");
+  if (const std::optional<Config> quantised = config.section("quantization_config");
+      quantised && (family.model_type != "gpt_oss" || quantised->text("quant_method", "") != "mxfp4")) {
+    config.refuse("quantization_config",
+                  "F32, F16 and BF16 checkpoints, gpt-oss's MXFP4, and quantised GGUF files");
   }
   auto model = std::make_shared<ImportedModel>(open_safetensors(folder), std::string(family.body_prefix),
                                                std::string(family.architecture), model_name(folder), folder);

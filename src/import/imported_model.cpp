@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "formats/mapped_tensors.h"
+#include "formats/safetensors.h"
 #include "quant/codec.h"
 
 namespace quern {
@@ -77,14 +78,17 @@ const TensorInfo* ImportedModel::stored(const std::string& stored_name) const {
 std::vector<float> ImportedModel::stored_floats(const std::string& stored_name, int64_t first_row,
                                                 int64_t row_count) const {
   const TensorInfo* tensor = stored(stored_name);
-  if (tensor == nullptr || tensor->format == nullptr) {
+  if (tensor == nullptr || tensor->format == nullptr || tensor->format == &undecoded_bytes) {
     fail(Code::bad_file, "the checkpoint has no floats named {}: check that config.json belongs to it",
          stored_name);
   }
   std::vector<float> values(row_count * tensor->columns());
-  decode(*tensor->format,
-         checkpoint_->read(tensor - checkpoint_->tensors().data(), first_row, row_count).data, values);
+  decode(*tensor->format, stored_rows(*tensor, first_row, row_count).data, values);
   return values;
+}
+
+Bytes ImportedModel::stored_rows(const TensorInfo& tensor, int64_t first_row, int64_t row_count) const {
+  return checkpoint_->read(&tensor - checkpoint_->tensors().data(), first_row, row_count);
 }
 
 void ImportedModel::set(std::string_view key, MetadataValue value) {
@@ -92,10 +96,12 @@ void ImportedModel::set(std::string_view key, MetadataValue value) {
 }
 
 std::optional<size_t> ImportedModel::find(const std::string& stored_name) const {
-  auto found = stored_indices_.find(body_prefix_ + stored_name);
-  if (found == stored_indices_.end()) found = stored_indices_.find(stored_name);
-  if (found == stored_indices_.end()) return std::nullopt;
-  return found->second;
+  for (const char* prefix :
+       {body_prefix_.c_str(), "", "model.language_model.", "language_model.model.", "language_model."}) {
+    if (const auto found = stored_indices_.find(prefix + stored_name); found != stored_indices_.end())
+      return found->second;
+  }
+  return std::nullopt;
 }
 
 void ImportedModel::add_from(std::string name, Origin origin) {
@@ -150,6 +156,12 @@ void ImportedModel::add_derived(std::string name, std::vector<int64_t> shape, Ma
   origins_.push_back({.make = std::move(make)});
 }
 
+void ImportedModel::add_filled(std::string name, std::vector<int64_t> shape, const Format& format,
+                               FillRows fill) {
+  tensors_.push_back({std::move(name), std::move(shape), &format, std::string(format.name)});
+  origins_.push_back({.fill = std::move(fill)});
+}
+
 void ImportedModel::add_embeddings(const std::string& stored_name, bool tied) {
   auto input = find(stored_name);
   auto output = find("lm_head.weight");
@@ -175,6 +187,11 @@ Bytes ImportedModel::read(size_t index, int64_t first_row, int64_t row_count) co
   const Origin& origin = origins_[index];
   if (origin.computed.owner) return origin.computed;
   if (origin.make) return bytes_of(origin.make(first_row, row_count));
+  if (origin.fill) {
+    std::vector<uint8_t> rows(row_count * tensor.format->bytes_for(tensor.columns()));
+    origin.fill(first_row, row_count, rows.data());
+    return Bytes::owning(std::move(rows));
+  }
   if (tensor.shape.size() == 1) return read_vector(origin);
   if (origin.transposed) return read_transposed(origin, first_row, row_count);
   if (origin.head_size > 0) return read_interleaved(origin, first_row, row_count);

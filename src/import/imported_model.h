@@ -18,7 +18,8 @@ namespace quern {
 // A tensor that the checkpoint lacks is left out, so that the loader can report all that is missing at once.
 class ImportedModel final : public TensorSource {
  public:
-  // A stored name may lack `body_prefix`, as it does when the model was saved without its output layer.
+  // A stored name may lack `body_prefix`, as it does when the model was saved without its output layer, or
+  // have that of a multimodal model's text part.
   ImportedModel(std::shared_ptr<const TensorSource> checkpoint, std::string body_prefix,
                 std::string architecture, std::string name, Path folder);
 
@@ -27,6 +28,8 @@ class ImportedModel final : public TensorSource {
   const TensorInfo* stored(const std::string& stored_name) const;
   std::vector<float> stored_floats(const std::string& stored_name, int64_t first_row,
                                    int64_t row_count) const;
+
+  Bytes stored_rows(const TensorInfo& tensor, int64_t first_row, int64_t row_count) const;
 
   // For a family that covers several. Call it before set().
   void set_architecture(std::string architecture);
@@ -45,6 +48,9 @@ class ImportedModel final : public TensorSource {
   // An F32 tensor whose rows are made when they are read, perhaps on several threads at once.
   using MakeRows = std::function<std::vector<float>(int64_t first_row, int64_t row_count)>;
   void add_derived(std::string name, std::vector<int64_t> shape, MakeRows make);
+  // Likewise in any format, whose bytes `fill` writes.
+  using FillRows = std::function<void(int64_t first_row, int64_t row_count, uint8_t* rows)>;
+  void add_filled(std::string name, std::vector<int64_t> shape, const Format& format, FillRows fill);
   // Adds token_embd.weight, and output.weight from lm_head.weight unless the two are one matrix.
   void add_embeddings(const std::string& stored_name, bool tied);
 
@@ -59,6 +65,7 @@ class ImportedModel final : public TensorSource {
     int64_t head_size = 0;  // 0 unless interleaved
     Bytes computed;
     MakeRows make;
+    FillRows fill;
   };
 
   std::optional<size_t> find(const std::string& stored_name) const;

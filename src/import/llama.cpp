@@ -1,102 +1,87 @@
-// Llama, and Mistral, which is Llama with a sliding window and other defaults.
-#include "base/error.h"
-#include "import/families.h"
+// Llama, and the families that differ from it in a detail: Mistral, Mixtral and Phi-3.
 #include "import/rope.h"
 
 namespace quern {
 namespace {
 
-constexpr uint32_t max_head_size = 65536;
-
-struct Variant {
-  uint32_t default_context_length;
-  uint32_t default_feed_forward_length;
-  std::optional<uint32_t> default_kv_heads;
+struct LlamaParts {
   bool attention_bias = false;
   bool mlp_bias = false;
+  bool has_experts = false;
 };
 
-struct Heads {
-  uint32_t queries;
-  uint32_t keys;
-  uint32_t size;
-};
-
-// `part` is "weight" or "bias".
-void add_attention(ImportedModel& model, const std::string& block, const std::string& layer,
-                   const Heads& heads, const std::string& part) {
-  model.add_interleaved(block + "attn_q." + part, layer + "self_attn.q_proj." + part, heads.queries,
-                        heads.size);
-  model.add_interleaved(block + "attn_k." + part, layer + "self_attn.k_proj." + part, heads.keys, heads.size);
-  model.add(block + "attn_v." + part, layer + "self_attn.v_proj." + part);
-  model.add(block + "attn_output." + part, layer + "self_attn.o_proj." + part);
-}
-
-void add_mlp(ImportedModel& model, const std::string& block, const std::string& layer,
-             const std::string& part) {
-  model.add(block + "ffn_gate." + part, layer + "mlp.gate_proj." + part);
-  model.add(block + "ffn_up." + part, layer + "mlp.up_proj." + part);
-  model.add(block + "ffn_down." + part, layer + "mlp.down_proj." + part);
-}
-
-void import_variant(const Config& config, const Variant& variant, ImportedModel& model) {
-  const std::string activation = config.text("hidden_act", "silu");
-  if (activation != "silu" && activation != "swish") config.refuse("hidden_act", "silu");
-
-  const uint32_t blocks = config.count("num_hidden_layers", 32, max_imported_blocks);
-  const uint32_t width = config.count("hidden_size", 4096);
-  const uint32_t context_length = config.count("max_position_embeddings", variant.default_context_length);
-  Heads heads{.queries = config.count("num_attention_heads", 32)};
-  heads.keys = config.has("num_key_value_heads") ? config.count("num_key_value_heads", heads.queries)
-                                                 : variant.default_kv_heads.value_or(heads.queries);
-  heads.size = config.count("head_dim", width / heads.queries, max_head_size);
-  if (heads.size % 2 != 0) config.fail_invalid("head_dim", "an even head size");
-
-  model.set("block_count", blocks);
-  model.set("context_length", context_length);
-  model.set("embedding_length", width);
-  model.set("feed_forward_length", config.count("intermediate_size", variant.default_feed_forward_length));
-  model.set("vocab_size", config.count("vocab_size", 32000));
-  model.set("attention.head_count", heads.queries);
-  model.set("attention.head_count_kv", heads.keys);
-  model.set("attention.key_length", heads.size);
-  model.set("attention.value_length", heads.size);
-  model.set("attention.layer_norm_rms_epsilon", static_cast<float>(config.positive("rms_norm_eps", 1e-6)));
-  import_rope(config, heads.size, context_length, model);
-
-  model.add_embeddings("embed_tokens.weight", config.flag("tie_word_embeddings", false));
-  for (uint32_t index = 0; index < blocks; ++index) {
-    const std::string block = fmt::format("blk.{}.", index);
-    const std::string layer = fmt::format("layers.{}.", index);
-    model.add(block + "attn_norm.weight", layer + "input_layernorm.weight");
-    add_attention(model, block, layer, heads, "weight");
-    if (variant.attention_bias) add_attention(model, block, layer, heads, "bias");
-    model.add(block + "ffn_norm.weight", layer + "post_attention_layernorm.weight");
-    add_mlp(model, block, layer, "weight");
-    if (variant.mlp_bias) add_mlp(model, block, layer, "bias");
+void import_llama_like(const Config& config, const Usual& usual, const LlamaParts& parts,
+                       ImportedModel& model) {
+  require_activation(config, "hidden_act", "silu");
+  const Transformer sizes(config, usual, model);
+  import_rope(config, sizes, model, {parts.has_experts ? 1e6 : 1e4});
+  std::optional<ExpertSizes> experts;
+  if (parts.has_experts) {
+    experts.emplace(model, config.count("num_local_experts", 8), config.count("num_experts_per_tok", 2),
+                    config.count("intermediate_size", usual.hidden), sizes.width);
+  }
+  for (uint32_t index = 0; index < sizes.layers; ++index) {
+    const Layer layer(model, index);
+    layer.add("attn_norm", "input_layernorm");
+    for (const std::string part : {"weight", "bias"}) {
+      if (part == "bias" && !parts.attention_bias) break;
+      layer.add_interleaved("attn_q", "self_attn.q_proj", part, sizes.heads, sizes.head_size);
+      layer.add_interleaved("attn_k", "self_attn.k_proj", part, sizes.kv_heads, sizes.head_size);
+      layer.add_tensor("attn_v." + part, "self_attn.v_proj." + part);
+      layer.add_tensor("attn_output." + part, "self_attn.o_proj." + part);
+    }
+    layer.add("ffn_norm", "post_attention_layernorm");
+    experts ? experts->add_to(layer) : add_mlp(layer);
+    for (const std::string part : {"gate", "up", "down"}) {
+      if (parts.mlp_bias) layer.add_tensor("ffn_" + part + ".bias", "mlp." + part + "_proj.bias");
+    }
   }
   model.add("output_norm.weight", "norm.weight");
+}
+
+// Only an explicit null turns a usual window off.
+void import_window(const Config& config, std::optional<uint32_t> usual, ImportedModel& model) {
+  if (config.is_set("layer_types")) config.refuse("layer_types", "one kind of attention for all layers");
+  if (config.is_set("sliding_window") || (usual && !config.has("sliding_window")))
+    model.set("attention.sliding_window", config.count("sliding_window", usual));
 }
 
 }  // namespace
 
 void import_llama(const Config& config, ImportedModel& model) {
-  const Variant llama{.default_context_length = 2048,
-                      .default_feed_forward_length = 11008,
-                      .attention_bias = config.flag("attention_bias", false),
-                      .mlp_bias = config.flag("mlp_bias", false)};
-  import_variant(config, llama, model);
+  import_llama_like(config, {}, {config.flag("attention_bias", false), config.flag("mlp_bias", false)},
+                    model);
 }
 
 void import_mistral(const Config& config, ImportedModel& model) {
-  if (config.is_set("layer_types")) config.refuse("layer_types", "one kind of attention for all layers");
-  const Variant mistral{
-      .default_context_length = 131072, .default_feed_forward_length = 14336, .default_kv_heads = 8};
-  import_variant(config, mistral, model);
-  // Only an explicit null turns the window off.
-  if (config.is_set("sliding_window") || !config.has("sliding_window")) {
-    model.set("attention.sliding_window", config.count("sliding_window", 4096));
+  import_llama_like(config, {.hidden = 14336, .context = 131072, .kv_heads = 8}, {}, model);
+  import_window(config, 4096, model);
+}
+
+void import_mixtral(const Config& config, ImportedModel& model) {
+  import_llama_like(config, {.hidden = 14336, .context = 131072, .kv_heads = 8, .epsilon = 1e-5},
+                    {.has_experts = true}, model);
+  import_window(config, std::nullopt, model);
+}
+
+void import_phi3(const Config& config, ImportedModel& model) {
+  require_activation(config, "hidden_act", "silu");
+  const Transformer sizes(
+      config, {.width = 3072, .hidden = 8192, .vocabulary = 32064, .context = 4096, .epsilon = 1e-5}, model);
+  import_rope(config, sizes, model, {.share = 1});
+  import_window(config, std::nullopt, model);
+  // Other readers of the file know Phi-3's tokenizer by this.
+  model.set_whole_key("general.name", model.metadata().string("general.name").value_or("") + " (Phi3)");
+  for (uint32_t index = 0; index < sizes.layers; ++index) {
+    const Layer layer(model, index);
+    layer.add("attn_norm", "input_layernorm");
+    layer.add("attn_qkv", "self_attn.qkv_proj");
+    layer.add("attn_output", "self_attn.o_proj");
+    layer.add("ffn_norm", "post_attention_layernorm");
+    layer.add("ffn_up", "mlp.gate_up_proj");
+    layer.add("ffn_down", "mlp.down_proj");
   }
+  model.add("output_norm.weight", "norm.weight");
 }
 
 }  // namespace quern

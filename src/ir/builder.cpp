@@ -57,7 +57,7 @@ Value Builder::add(Op op, std::span<const Value> operands) {
   }
   try {
     for (const Id operand : node.operands) {
-      if (overwritten_[operand]) fail(Code::invalid_argument, "that cache has been written since");
+      if (overwritten_[operand]) fail(Code::invalid_argument, "that cache or state has been written since");
     }
     std::optional<Weight> view;
     if (types.size() == 1 && types[0].kind == Kind::weight)
@@ -78,7 +78,7 @@ Value Builder::add(Op op, std::span<const Value> operands) {
          graph_.name_.empty() ? "" : fmt::format(" \"{}\"", graph_.name_), error.what(), context);
   }
 
-  if (node.as<KvWrite>() != nullptr) overwritten_[node.operands[0]] = true;
+  if (has_effect(node.op)) overwritten_[node.operands[0]] = true;
   if (node.as<Input>() != nullptr) graph_.inputs_.push_back(id);
   if (node.as<Weight>() != nullptr) graph_.weights_.push_back(id);
   graph_.nodes_.push_back(std::move(node));

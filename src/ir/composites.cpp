@@ -36,6 +36,12 @@ Value in_groups(std::span<const Value> in, int64_t groups, auto convolve) {
 
 }  // namespace
 
+Value MixExperts::expand(std::span<const Value> in) const {
+  const Shape shape = in[0].type().shape;
+  const Value weights = reshape(softmax(take(in[1], in[2])), {shape[0], shape[1], 1});
+  return reshape(sum(in[0] * weights, 1), {shape[0], shape[2]});
+}
+
 Value Conv::expand(std::span<const Value> in) const {
   if (groups > 1) {
     return in_groups(in, groups, [&](Value x, Value weight) { return apply(Conv{window}, x, weight); });

@@ -43,6 +43,12 @@ bool is_composite(const Op& op) {
   return std::visit([]<class T>(const T&) { return Composite<T>; }, op);
 }
 
+bool is_recurrence(const Op& op) {
+  return std::holds_alternative<CausalConv>(op) || std::holds_alternative<GatedDelta>(op);
+}
+
+bool has_effect(const Op& op) { return std::holds_alternative<KvWrite>(op) || is_recurrence(op); }
+
 std::string describe(const Graph& graph, Id id) {
   const Node& node = graph[id];
   std::string operands;

@@ -14,8 +14,12 @@ struct Node {
   std::vector<Id> operands;  // earlier nodes
   Type type;
 
+  // An op's extension counts as that op.
   template <class T>
   const T* as() const {
+    if constexpr (requires { typename T::Extension; }) {
+      if (const T* extension = std::get_if<typename T::Extension>(&op)) return extension;
+    }
     return std::get_if<T>(&op);
   }
 };

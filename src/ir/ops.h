@@ -67,8 +67,23 @@ struct Constant {
 // Keys and values, in pages of page_tokens. A device may round them to F16, saturating.
 struct KvCache {
   static constexpr std::string_view name = "kv_cache";
+  using Extension = struct ByteKvCache;
   Shape shape;
 
+  auto attributes() { return std::tie(shape); }
+  Type infer(Operands in) const;
+};
+
+// The same, but a device may round them to 8 bits, with a scale for each 32.
+struct ByteKvCache : KvCache {
+  static constexpr std::string_view name = "byte_kv_cache";
+  Type infer(Operands in) const;
+};
+
+// What a recurrence remembers, in slots. One op may use it.
+struct State {
+  static constexpr std::string_view name = "state";
+  Shape shape;
   auto attributes() { return std::tie(shape); }
   Type infer(Operands in) const;
 };
@@ -255,14 +270,24 @@ struct KvWrite {
 // It sees its own position and those before; at a negative position it sees nothing, and gives zeros.
 struct Attention {
   static constexpr std::string_view name = "attention";
+  using Extension = struct DampedAttention;
   float scale = 1;
   int64_t window = 0;  // if not 0, only this many positions are seen
+  float cap = 0;       // the extension's
 
   auto attributes() { return std::tie(scale, window); }
   Type infer(Operands in) const;
   int64_t first_seen(int64_t position) const {
     return window > 0 && position >= window ? position + 1 - window : 0;
   }
+};
+
+// The same with each scaled score s as cap x tanh(s / cap), unless the cap is 0. A sixth operand, if any, is
+// sinks [heads]: each is one more score in its head's softmax, whose value is zero.
+struct DampedAttention : Attention {
+  static constexpr std::string_view name = "damped_attention";
+  auto attributes() { return std::tie(scale, window, cap); }
+  Type infer(Operands in) const;
 };
 
 // (queries [n, heads, size], keys and values [m, kv heads, size]) -> [n, heads x size], all with or without a
@@ -278,7 +303,48 @@ struct FullAttention {
   Type infer(Operands in) const;
 };
 
+// Recurrences. Their operands start with a state and end with indices: sources and targets [tokens]. In their
+// order, each token takes the slot that its source names, or zeros if that is negative, and leaves what it
+// has made of it in its target.
+
+// (state [slots, taps - 1, channels], x [tokens, channels], filter [taps, channels], ...) -> [tokens,
+// channels]. The state is the rows of x before this one, oldest first.
+struct CausalConv {
+  static constexpr std::string_view name = "causal_conv";
+  uint8_t silu = 0;  // 1: of the result
+  auto attributes() { return std::tie(silu); }
+  Type infer(Operands in) const;
+};
+
+// (state [slots, heads, key size, value size], x, rates and strengths [tokens, heads], scales [heads], ...)
+// -> [tokens, heads, value size]. A row of x is key heads' queries, then their keys, and then each head's
+// values. Head h has key head h % their number, whose q and k are divided by sqrt(their sum of squares +
+// epsilon).
+//   S = S x exp(scale x softplus(rate));  S += k (strength x (v - k S));  the result is q S / sqrt(key size)
+struct GatedDelta {
+  static constexpr std::string_view name = "gated_delta";
+  float epsilon = 0;
+  auto attributes() { return std::tie(epsilon); }
+  Type infer(Operands in) const;
+  struct Heads {
+    Heads(const Type& state, const Type& x);
+    int64_t count, key_size, value_size, keys;
+    int64_t first_key() const { return keys * key_size; }
+    int64_t first_value() const { return 2 * first_key(); }
+    int64_t width() const { return first_value() + count * value_size; }
+  };
+};
+
 // Composites
+
+// (y [tokens, k, columns], logits [tokens, experts], indices [tokens, k]) -> [tokens, columns]: the sum of a
+// token's rows, weighted by the softmax of the logits that it picks.
+struct MixExperts {
+  static constexpr std::string_view name = "mix_experts";
+  auto attributes() { return std::tie(); }
+  Type infer(Operands in) const;
+  Value expand(std::span<const Value> in) const;
+};
 
 // (x [..., channels], weight [outputs, taps x channels / groups]) -> [..., outputs]
 struct Conv {
@@ -370,23 +436,27 @@ struct Softmax {
   Value expand(std::span<const Value> in) const;
 };
 
-using Op = std::variant<Input, Weight, Constant, KvCache, Unary, Binary, Reduce, Matmul, ExpertMatmul, Gather,
-                        TopK, Take, Reshape, Slice, Transpose, Concat, Windows, OverlapAdd, Rotations, Rope,
-                        KvWrite, Attention, FullAttention, Conv, DepthwiseConv, ConvTranspose, Pool,
-                        GroupNorm, RmsNorm, LayerNorm, Softmax>;
+using Op =
+    std::variant<Input, Weight, Constant, KvCache, Unary, Binary, Reduce, Matmul, ExpertMatmul, Gather, TopK,
+                 Take, Reshape, Slice, Transpose, Concat, Windows, OverlapAdd, Rotations, Rope, KvWrite,
+                 Attention, FullAttention, Conv, DepthwiseConv, ConvTranspose, Pool, GroupNorm, RmsNorm,
+                 LayerNorm, Softmax, ByteKvCache, DampedAttention, State, CausalConv, GatedDelta, MixExperts>;
 
 template <class T>
 concept Composite = requires { &T::expand; };
 
-// An op that reads nothing. Any part of a graph can have its own copy of one, unless it is a cache.
+// An op that reads nothing. Any part of a graph can have its own copy of one, unless it is kept.
 template <class T>
 concept Source = std::same_as<T, Input> || std::same_as<T, Weight> || std::same_as<T, Constant> ||
-                 std::same_as<T, KvCache>;
+                 std::derived_from<T, KvCache> || std::same_as<T, State>;
 
 std::string_view name_of(const Op& op);
 std::string_view function_of(const Op& op);  // empty if the op has none
 std::string full_name_of(const Op& op);      // "matmul", "unary.silu"
 bool is_composite(const Op& op);
+bool is_recurrence(const Op& op);
+// It changes its first operand, so it runs whether or not its result is needed.
+bool has_effect(const Op& op);
 // One of each op, with default attributes.
 std::span<const Op> all_ops();
 

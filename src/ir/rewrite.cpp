@@ -99,7 +99,7 @@ std::vector<bool> needed_nodes(const Graph& graph) {
   std::vector<bool> needed(graph.size());
   for (const Id output : graph.outputs()) needed[output] = true;
   for (Id id = graph.size() - 1; id >= 0; --id) {
-    if (graph[id].as<KvWrite>() != nullptr) needed[id] = true;
+    if (has_effect(graph[id].op)) needed[id] = true;
     if (!needed[id]) continue;
     for (const Id operand : graph[id].operands) needed[operand] = true;
   }

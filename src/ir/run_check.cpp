@@ -24,10 +24,15 @@ void check_extent(const Graph& graph, Id id, Sizes sizes) {
        describe(graph, id), of_operand ? ", which would get no rows" : "");
 }
 
-// What an op's last operand, a list of indices, picks from.
+Id picks_of(const Node& node) {
+  return node.as<Attention>() != nullptr ? node.operands[4] : node.operands.back();
+}
+
+// What those indices pick from.
 std::optional<Dim> range_picked_from(const Graph& graph, const Node& node) {
   const auto shape = [&](size_t operand) { return graph[node.operands[operand]].type.shape; };
-  if (node.as<Gather>() != nullptr) return shape(0)[0];
+  if (node.as<Gather>() != nullptr || is_recurrence(node.op)) return shape(0)[0];
+  if (node.as<MixExperts>() != nullptr) return shape(1).back();
   if (node.as<Take>() != nullptr) return shape(0).back();
   if (node.as<KvWrite>() != nullptr) return shape(0)[0] * page_tokens;
   if (node.as<ExpertMatmul>() != nullptr || node.as<Attention>() != nullptr) return shape(1)[0];
@@ -55,13 +60,12 @@ RunCheck::RunCheck(const Graph& graph, Sizes bounds)
   std::set<std::vector<int64_t>> seen;
   for (Id id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (const Dim& pages = node.type.shape[0];
-        node.as<KvCache>() != nullptr && !pages.fixed() && pages == Dim::of_symbol(pages.symbol)) {
+    if (const Dim& pages = node.type.shape[0]; node.type.kept() && !pages.fixed()) {
       least_[pages.symbol] = bounds[pages.symbol];
     }
     if (node.type.shape[0].constant < 0 || needs_rows(graph, node)) shortened_.push_back(id);
     std::optional<Dim> range = range_picked_from(graph, node);
-    if (!range || graph[node.operands.back()].type.below > 0) continue;
+    if (!range || graph[picks_of(node)].type.below > 0) continue;
     std::vector<int64_t> check = {static_cast<int64_t>(node.op.index())};
     std::apply([&](auto... part) { (check.push_back(part), ...); }, range->attributes());
     for (const Id operand : node.operands) {
@@ -96,7 +100,7 @@ void RunCheck::operator()(Sizes sizes, std::span<const void* const> inputs) cons
       fail(Code::invalid_argument, "index {} is not below {}, in {}", index, limit,
            describe(graph, user.first));
     };
-    const std::span<const int32_t> picks = indices(node.operands.back());
+    const std::span<const int32_t> picks = indices(picks_of(node));
     if (node.as<Attention>() != nullptr) {
       const std::span<const int32_t> positions = indices(node.operands[2]);
       const std::span<const int32_t> starts = indices(node.operands[3]);
@@ -108,6 +112,8 @@ void RunCheck::operator()(Sizes sizes, std::span<const void* const> inputs) cons
     }
     const int64_t limit = user.second.at(sizes);
     for (const int32_t index : picks) check(index, limit);
+    if (!is_recurrence(node.op)) continue;
+    for (const int32_t source : indices(node.operands.end()[-2])) check(std::max(source, 0), limit);
   }
 }
 

@@ -21,7 +21,7 @@ class RunCheck {
 
   const Graph* graph_;
   std::vector<int64_t> bounds_;
-  std::vector<int64_t> least_;  // a cache never changes size, so its symbol stays at its bound
+  std::vector<int64_t> least_;  // what is kept never changes size, so its symbol stays at its bound
   std::vector<Id> shortened_;   // values that too small a symbol would leave with too few rows
   // Ops that read an input's indices, and what those pick from. Of any that make the same check, the first.
   std::vector<std::pair<Id, Dim>> users_;

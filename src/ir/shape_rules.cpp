@@ -125,6 +125,20 @@ Type KvCache::infer(Operands in) const {
   return {Kind::kv_cache, shape};
 }
 
+Type ByteKvCache::infer(Operands in) const {
+  Type type = KvCache::infer(in);
+  require(type.columns() % 32 == 0, "in 8 bits, the head size must be a multiple of 32");
+  type.in_bytes = true;
+  return type;
+}
+
+Type State::infer(Operands in) const {
+  require_kinds(in, {});
+  require(shape.size() >= 2 && (shape[0].fixed() || shape[0] == Dim::of_symbol(shape[0].symbol)),
+          "a state's shape is slots (a constant or a plain symbol), and those of one slot");
+  return {Kind::state, shape};
+}
+
 Type Unary::infer(Operands in) const {
   require_kinds(in, {Kind::floats});
   require_function(*this);
@@ -285,6 +299,56 @@ Type Attention::infer(Operands in) const {
   require_one_per_token(in[3], in[0]);
   require(in[4].rank() == 1 && in[4].below == 0, "the page table must be an input, and a list");
   return {Kind::floats, {in[0].shape[0], in[0].inner()}};
+}
+
+Type DampedAttention::infer(Operands in) const {
+  require(in.size() == 5 || in.size() == 6, "it takes five operands, or six");
+  Type type = Attention::infer(in.first(5));
+  require(cap == 0 || (cap >= 1e-6F && cap <= 1e6F), "the cap is 0, or from 1e-6 to 1e6");
+  require(in.size() == 5 || in[5] == Type{Kind::floats, {in[0].shape[1]}}, "it needs a sink for each head");
+  return type;
+}
+
+Type CausalConv::infer(Operands in) const {
+  require_kinds(in, {Kind::state, Kind::floats, Kind::floats, Kind::indices, Kind::indices});
+  require(in[0].rank() == 3 && in[1].rank() == 2 && in[0].columns() == in[1].columns() &&
+              in[2].shape == Shape{in[0].shape[1] + 1, in[0].columns()},
+          "it needs [slots, taps - 1, channels], [tokens, channels] and [taps, channels]");
+  require(silu <= 1, "silu is 0 or 1");
+  for (const Type& slots : in.last(2)) require_one_per_token(slots, in[1]);
+  return in[1];
+}
+
+GatedDelta::Heads::Heads(const Type& state, const Type& x)
+    : count(state.shape[1].constant),
+      key_size(state.shape[2].constant),
+      value_size(state.columns()),
+      keys((x.columns() - count * value_size) / (2 * key_size)) {}
+
+Type GatedDelta::infer(Operands in) const {
+  require_kinds(in, {Kind::state, Kind::floats, Kind::floats, Kind::floats, Kind::floats, Kind::indices,
+                     Kind::indices});
+  require(in[0].rank() == 4 && in[1].rank() == 2, "it needs [slots, heads, key size, value size], and rows");
+  const Heads heads(in[0], in[1]);
+  require(heads.keys >= 1 && heads.count % heads.keys == 0 && heads.width() == in[1].columns(),
+          "a row is the queries and keys of some share of the heads, and then all heads' values");
+  require(std::max({heads.count, heads.key_size, heads.value_size}) <= 4096,
+          "heads and their sizes are at most 4,096");
+  const Shape each = {in[1].shape[0], heads.count};
+  require(in[2].shape == each && in[3].shape == each && in[4].shape == Shape{heads.count},
+          "rates and strengths are [tokens, heads], and scales [heads]");
+  require(std::isfinite(epsilon) && epsilon >= 0, "epsilon must be finite and not negative");
+  for (const Type& slots : in.last(2)) require_one_per_token(slots, in[1]);
+  return {Kind::floats, {each[0], heads.count, heads.value_size}};
+}
+
+Type MixExperts::infer(Operands in) const {
+  require_kinds(in, {Kind::floats, Kind::floats, Kind::indices});
+  require(in[0].rank() == 3 && in[1].rank() == 2 && in[0].shape[0] == in[1].shape[0] &&
+              in[2].shape == Shape{in[0].shape[0], in[0].shape[1]},
+          "it needs [tokens, k, columns], [tokens, experts] and [tokens, k]");
+  require_inside(in[2], in[1].columns());
+  return {Kind::floats, {in[0].shape[0], in[0].columns()}};
 }
 
 Type FullAttention::infer(Operands in) const {

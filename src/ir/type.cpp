@@ -16,7 +16,7 @@ Around Type::around(size_t axis, Sizes sizes) const {
 }
 
 std::string to_string(const Type& type) {
-  static constexpr std::array kinds = {"floats[", "indices[", "weight[", "kv_cache["};
+  static constexpr std::array kinds = {"floats[", "indices[", "weight[", "kv_cache[", "state["};
   std::string text = kinds.at(static_cast<size_t>(type.kind));
   for (const Dim& dim : type.shape) text += (text.back() != '[' ? ", " : "") + to_string(dim);
   return text + "]";

@@ -24,7 +24,8 @@ enum class Kind : uint8_t {
   floats,
   indices,   // 32-bit integers: a graph's inputs, or what top_k picks
   weight,    // stays in its format, so only products and gathers read it
-  kv_cache,  // state that lives across runs: [pages, heads, head size]
+  kv_cache,  // lives across runs: [pages, heads, head size]
+  state,     // floats that live across runs: [slots, ...]
 };
 
 // The tokens in one page of a KV cache.
@@ -41,6 +42,7 @@ struct Type {
   Kind kind = Kind::floats;
   Shape shape;
   int64_t below = 0;  // indices that a graph computes are below this; 0 for an input's, which each run checks
+  bool in_bytes = false;  // of a cache: a device may round it to 8 bits
 
   size_t rank() const { return shape.size(); }
   // The product of the axes after this one.
@@ -52,6 +54,7 @@ struct Type {
   int64_t rows(Sizes sizes) const { return elements(sizes) / columns(); }
   // Floats and indices are arrays of four-byte elements, which can enter and leave a graph.
   bool dense() const { return kind == Kind::floats || kind == Kind::indices; }
+  bool kept() const { return kind == Kind::kv_cache || kind == Kind::state; }
   bool operator==(const Type&) const = default;
 };
 

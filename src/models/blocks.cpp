@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "models/linear.h"
 
 namespace quern {
 namespace {
@@ -21,9 +22,7 @@ Value with_bias(Value y, const Scope& w) {
 
 }  // namespace
 
-Value linear(Value x, const Scope& w, int64_t outputs) {
-  return with_bias(matmul(x, w.matrix(outputs, x.type().columns())), w);
-}
+Value linear(Value x, const Scope& w, int64_t outputs) { return Linear(w, outputs, x.type().columns())(x); }
 
 Value conv(Value x, const Scope& w, int64_t outputs, const ir::Window& window, int64_t groups) {
   const Value weight = w.matrix(outputs, taps_of(window) * x.type().columns() / groups);
@@ -51,28 +50,14 @@ Value split_heads(Value x, int64_t heads) {
   return reshape(x, shape);
 }
 
-Decoder::Decoder(ir::Builder& builder) : builder_(builder) {
-  const ir::Dim tokens = builder.symbol("tokens");
-  const ir::Dim output_rows = builder.symbol("output rows");
-  cache_pages_ = builder.symbol("cache pages");
-  const ir::Dim table_entries = builder.symbol("page table entries");
-  const auto input = [&](const char* label, ir::Dim length) {
-    return builder.add(ir::Input{label, ir::Kind::indices, {length}});
-  };
-  token_ids_ = input("token_ids", tokens);
-  positions_ = input("positions", tokens);
-  slots_ = input("slots", tokens);
-  table_starts_ = input("table_starts", tokens);
-  page_table_ = input("page_table", table_entries);
-  output_tokens_ = input("output_tokens", output_rows);
+Value gated_mlp(Value x, const Scope& w, int64_t hidden, Value (*activation)(Value),
+                const std::string& suffix) {
+  const Value gate = activation(linear(x, w["ffn_gate" + suffix], hidden));
+  return linear(gate * linear(x, w["ffn_up" + suffix], hidden), w["ffn_down" + suffix], x.type().columns());
 }
 
-Value Decoder::attend(Value queries, Value keys, Value values, int64_t window) const {
-  const ir::Shape shape = keys.type().shape;
-  Value cache = builder_.add(ir::KvCache{{cache_pages_, shape[1], shape[2]}});
-  cache = apply(ir::KvWrite{}, cache, keys, values, slots_);
-  const float scale = 1 / std::sqrt(static_cast<float>(shape[2].constant));
-  return apply(ir::Attention{scale, window}, queries, cache, positions_, table_starts_, page_table_);
+Value steered(Value x, const Scope& w) {
+  return w.has("control") ? x + w.vector("control", x.type().columns()) : x;
 }
 
 Embeddings::Embeddings(const Scope& w, int64_t width)

@@ -8,9 +8,10 @@ namespace quern {
 
 using ir::Value;
 
-// The scope's "weight", plus its "bias" if the file has one.
+// As Linear has it.
 Value linear(Value x, const Scope& w, int64_t outputs);
-// Likewise. The weight is [outputs, taps x channels / groups].
+// The scope's "weight", plus its "bias" if the file has one. The weight is [outputs, taps x channels /
+// groups].
 Value conv(Value x, const Scope& w, int64_t outputs, const ir::Window& window, int64_t groups = 1);
 // The scope's "filter", [taps, channels], plus its "bias" if the file has one.
 Value depthwise_conv(Value x, const Scope& w, const ir::Window& window);
@@ -19,24 +20,11 @@ Value layer_norm(Value x, const Scope& w, float epsilon);
 // [..., heads x size] -> [..., heads, size]
 Value split_heads(Value x, int64_t heads);
 
-// A decoder's inputs, as models/language_model.h lists them, and what is done with them.
-class Decoder {
- public:
-  explicit Decoder(ir::Builder& builder);
-
-  Value token_ids() const { return token_ids_; }
-  Value positions() const { return positions_; }
-
-  // Causal attention through a new KV cache. Queries, keys and values are split into heads.
-  Value attend(Value queries, Value keys, Value values, int64_t window = 0) const;
-  // Only the tokens whose logits are wanted. After the last attention, no other token matters.
-  Value wanted(Value x) const { return gather(x, output_tokens_); }
-
- private:
-  ir::Builder& builder_;
-  ir::Dim cache_pages_;
-  Value token_ids_, positions_, slots_, table_starts_, page_table_, output_tokens_;
-};
+// activation(x "ffn_gate") x "ffn_up", through "ffn_down". Their names end in `suffix`.
+Value gated_mlp(Value x, const Scope& w, int64_t hidden, Value (*activation)(Value),
+                const std::string& suffix = "");
+// A layer's result, plus its control vector if it has been given one.
+Value steered(Value x, const Scope& w);
 
 // A model's table of token embeddings, and the product that turns its last state into logits.
 class Embeddings {
@@ -45,6 +33,7 @@ class Embeddings {
 
   Value embed(Value token_ids) const { return gather(table_, token_ids); }
   Value logits(Value x) const;
+  int64_t vocabulary() const { return vocabulary_; }
 
  private:
   Scope w_;

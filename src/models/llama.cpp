@@ -1,83 +1,63 @@
-// Llama 2 and 3, Mistral and SmolLM2.
-#include <cmath>
-
-#include "base/error.h"
+// Llama, and the families that differ from it in a detail: Mistral, Mixtral, Qwen2, Qwen3 and Phi-3.
 #include "models/architectures.h"
+#include "models/layer_parts.h"
 
 namespace quern {
 namespace {
 
-struct Config {
-  explicit Config(const ModelFile& file)
-      : width(file.count("embedding_length")),
-        hidden(file.count("feed_forward_length")),
-        heads(file.count("attention.head_count")),
-        kv_heads(file.count("attention.head_count_kv", heads)),
-        head_size(file.count("attention.key_length", width / heads)),
-        window(file.count("attention.sliding_window", 0)),
-        epsilon(file.real("attention.layer_norm_rms_epsilon")) {}
-
-  int64_t width, hidden, heads, kv_heads, head_size, window;
-  float epsilon;
+struct LlamaVariant {
+  bool turns_halves = true;
+  bool has_head_norms = false;
+  bool joins_gate = false;  // "ffn_up" starts with it
 };
 
-std::vector<float> rope_frequencies(ModelFile& file, const Config& c) {
-  const int64_t pairs = file.count("rope.dimension_count", c.head_size) / 2;
-  const double base = file.real("rope.freq_base", 10000);
-  const std::string scaling = file.text("rope.scaling.type", "linear");
-  if (scaling != "linear" && scaling != "none") {
-    file.note_problem(fmt::format("its rope scaling is {}; quern has linear and Llama 3's", scaling));
-  }
-  const float factor =
-      scaling == "none" ? 1 : file.real("rope.scaling.factor", file.real("rope.scale_linear", 1));
-  if (file.real("rope.scaling.attn_factor", 1) != 1) {
-    file.note_problem("it sets rope.scaling.attn_factor, which quern does not apply");
-  }
-  // Llama 3's scaling is stored as a divisor for each frequency.
-  std::vector<float> frequencies =
-      file.numbers("rope_freqs.weight", pairs).value_or(std::vector(pairs, 1.0F));
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    const double unscaled = std::pow(base, -static_cast<double>(pair) / static_cast<double>(pairs));
-    frequencies[pair] = static_cast<float>(unscaled / frequencies[pair] / (factor == 0 ? 1 : factor));
-  }
-  return frequencies;
+Value llama_mlp(Value x, const Scope& w, const LlamaVariant& variant) {
+  const Experts experts(*w.file);
+  if (experts.count > 0) return experts.apply(x, linear(x, w["ffn_gate_inp"], experts.count), w);
+  const int64_t hidden = w.file->count("feed_forward_length");
+  if (!variant.joins_gate) return gated_mlp(x, w, hidden, ir::silu);
+  const Linear both(w["ffn_up"], 2 * hidden, x.type().columns());
+  const Value gate = silu(both.part(0, hidden)(x));
+  return linear(gate * both.part(hidden, hidden)(x), w["ffn_down"], x.type().columns());
 }
 
-Value attention(Value x, const Scope& w, const Config& c, const Decoder& decoder, Value rotations) {
-  const auto project = [&](const char* name, int64_t heads) {
-    return split_heads(linear(x, w[name], heads * c.head_size), heads);
+Value llama_like(ModelFile& file, Decoder& decoder, const LlamaVariant& variant) {
+  const int64_t width = file.count("embedding_length");
+  const Heads heads(file);
+  const float epsilon = file.real("attention.layer_norm_rms_epsilon");
+  const int64_t window = file.count("attention.sliding_window", 0);
+  const Scope model{&file, ""};
+  const Embeddings embeddings(model, width);
+  RotarySettings rope = Rotary::settings_of(file, heads.size);
+  rope.in_halves = variant.turns_halves;
+  const Rotary rotary(file, decoder, rope);
+
+  const auto attention = [&](Value x, const Scope& w) {
+    const Projections project = Projections::of(w, heads, width);
+    const auto turned = [&](const Linear& projection, int64_t count, const Scope& norm) {
+      return rotary.heads(x, projection, count, variant.has_head_norms ? &norm : nullptr, epsilon);
+    };
+    const Value queries = turned(project.queries, heads.queries, w["attn_q_norm"]);
+    const Value keys = turned(project.keys, heads.keys, w["attn_k_norm"]);
+    const Memory memory = decoder.remember(keys, split_heads(project.values(x), heads.keys), window);
+    return linear(decoder.attend(queries, memory), w["attn_output"], width);
   };
-  const Value queries = rope(project("attn_q", c.heads), rotations);
-  const Value keys = rope(project("attn_k", c.kv_heads), rotations);
-  return decoder.attend(queries, keys, project("attn_v", c.kv_heads), c.window);
-}
 
-Value gated_mlp(Value x, const Scope& w, const Config& c) {
-  const Value gate = silu(linear(x, w["ffn_gate"], c.hidden));
-  return linear(gate * linear(x, w["ffn_up"], c.hidden), w["ffn_down"], c.width);
+  Value x = embeddings.embed(decoder.token_ids());
+  for (int64_t layer = 0, layers = layer_count(file); layer < layers; ++layer) {
+    const Scope w = model.layer(layer);
+    x = x + attention(rms_norm(x, w["attn_norm"], epsilon), w);
+    if (layer == layers - 1) x = decoder.wanted(x);
+    x = steered(x + llama_mlp(rms_norm(x, w["ffn_norm"], epsilon), w, variant), w);
+  }
+  return decoder.finish(rms_norm(x, model["output_norm"], epsilon), embeddings);
 }
 
 }  // namespace
 
-Value llama(ModelFile& file, const Decoder& decoder) {
-  if (file.count("expert_count", 0) > 0) {
-    fail(Code::unsupported,
-         "this model is a mixture of experts, which quern does not run: use a dense model");
-  }
-  const Config c(file);
-  const Scope model{&file, ""};
-  const Embeddings embeddings(model, c.width);
-  const Value rotations = apply(ir::Rotations{rope_frequencies(file, c)}, decoder.positions());
-
-  Value x = embeddings.embed(decoder.token_ids());
-  for (int64_t layer = 0, layers = layer_count(file); layer < layers; ++layer) {
-    const Scope w = model["blk"][std::to_string(layer)];
-    x = x + linear(attention(rms_norm(x, w["attn_norm"], c.epsilon), w, c, decoder, rotations),
-                   w["attn_output"], c.width);
-    if (layer == layers - 1) x = decoder.wanted(x);
-    x = x + gated_mlp(rms_norm(x, w["ffn_norm"], c.epsilon), w, c);
-  }
-  return embeddings.logits(rms_norm(x, model["output_norm"], c.epsilon));
-}
+Value llama(ModelFile& file, Decoder& decoder) { return llama_like(file, decoder, {.turns_halves = false}); }
+Value qwen2(ModelFile& file, Decoder& decoder) { return llama_like(file, decoder, {}); }
+Value qwen3(ModelFile& file, Decoder& decoder) { return llama_like(file, decoder, {.has_head_norms = true}); }
+Value phi3(ModelFile& file, Decoder& decoder) { return llama_like(file, decoder, {.joins_gate = true}); }
 
 }  // namespace quern

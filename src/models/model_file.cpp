@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <unordered_map>
+
 #include "base/error.h"
 #include "base/printable.h"
 #include "quant/codec.h"
@@ -16,6 +18,23 @@ T required(const std::string& key, std::optional<T> value, std::optional<T> fall
   if (value) return *value;
   if (fallback) return *fallback;
   fail(Code::bad_file, "the model lacks the setting {}: convert or download it again", key);
+}
+
+int64_t checked_count(const std::string& key, std::optional<int64_t> found, std::optional<int64_t> fallback) {
+  const int64_t value = required(key, found, fallback);
+  if (value != fallback && (value < 1 || value > largest_count)) {
+    fail(Code::bad_file, "the setting {} is {}, outside 1 to {}: the model is damaged, download it again",
+         key, value, largest_count);
+  }
+  return value;
+}
+
+template <class T>
+T entry_for(int64_t layer, const std::string& key, const std::vector<T>& list) {
+  if (layer >= std::ssize(list))
+    fail(Code::bad_file, "the setting {} has no entry for layer {}: convert or download the model again", key,
+         layer);
+  return list[layer];
 }
 
 std::string to_string(const std::vector<int64_t>& shape) {
@@ -40,12 +59,20 @@ ModelFile::ModelFile(const TensorSource& source, ir::Builder& builder)
 }
 
 int64_t ModelFile::count(std::string_view key, std::optional<int64_t> fallback) const {
-  const int64_t value = required(key_for(key), source_.metadata().integer(key_for(key)), fallback);
-  if (value != fallback && (value < 1 || value > largest_count)) {
-    fail(Code::bad_file, "the setting {} is {}, outside 1 to {}: the model is damaged, download it again",
-         key_for(key), value, largest_count);
-  }
-  return value;
+  return checked_count(key_for(key), source_.metadata().integer(key_for(key)), fallback);
+}
+
+int64_t ModelFile::count_in(int64_t layer, std::string_view key, std::optional<int64_t> fallback) const {
+  const std::string name = key_for(key);
+  if (!source_.metadata().is_array(name)) return count(key, fallback);
+  return checked_count(
+      name, entry_for(layer, name, source_.metadata().integers(name).value_or(std::vector<int64_t>())), {});
+}
+
+bool ModelFile::marks(int64_t layer, std::string_view key, int64_t usual_period) const {
+  const auto* flags = std::get_if<std::vector<bool>>(source_.metadata().find(key_for(key)));
+  return flags != nullptr ? entry_for(layer, key_for(key), *flags)
+                          : (layer + 1) % count(key, usual_period) != 0;
 }
 
 float ModelFile::real(std::string_view key, std::optional<float> fallback) const {
@@ -85,23 +112,36 @@ const TensorInfo* ModelFile::expect(const std::string& name, const std::vector<i
   return nullptr;
 }
 
-ir::Value ModelFile::weight(const std::string& name, ir::Kind kind, const std::vector<int64_t>& shape) {
+ir::Weight ModelFile::stored(const std::string& name, const std::vector<int64_t>& shape) {
   const TensorInfo* tensor = expect(name, shape);
   if (tensor != nullptr) {
     used_.insert(tensor);
     parameters_ += tensor->rows() * tensor->columns();
     weight_bytes_ += tensor->bytes();
   }
-  return builder_.add(ir::Weight{
-      name, tensor != nullptr ? tensor->format : &format::f32, kind, {shape.begin(), shape.end()}});
+  return {name,
+          tensor != nullptr ? tensor->format : &format::f32,
+          ir::Kind::weight,
+          {shape.begin(), shape.end()}};
+}
+
+ir::Value ModelFile::as_floats(ir::Weight weight) const {
+  weight.kind = ir::Kind::floats;
+  return builder_.add(std::move(weight));
 }
 
 ir::Value ModelFile::matrix(const std::string& name, int64_t rows, int64_t columns) {
-  return weight(name, ir::Kind::weight, {rows, columns});
+  return builder_.add(stored(name, {rows, columns}));
 }
 
 ir::Value ModelFile::floats(const std::string& name, const std::vector<int64_t>& shape) {
-  return weight(name, ir::Kind::floats, shape);
+  return as_floats(stored(name, shape));
+}
+
+void ModelFile::pass_over(std::string_view prefix) {
+  for (auto next = tensors_.lower_bound(prefix); next != tensors_.end() && next->first.starts_with(prefix);
+       ++next)
+    used_.insert(next->second);
 }
 
 std::optional<std::vector<float>> ModelFile::numbers(const std::string& name, int64_t length) {
@@ -144,6 +184,12 @@ void ModelFile::fail_if_problems() const {
   }
   std::string message = "this model cannot be run:";
   for (const auto& [problem, others] : lines) message.append("\n  ").append(problem).append(others);
+  if (std::ranges::any_of(source_.tensors(),
+                          [](const TensorInfo& tensor) { return tensor.format == nullptr; })) {
+    message += "\nThe types that work are";
+    for (const Format* format : format::all)
+      message.append(format == format::all[0] ? " " : ", ").append(format->name);
+  }
   throw Error(Code::unsupported, message);
 }
 

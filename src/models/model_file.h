@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -26,17 +26,27 @@ class ModelFile {
 
   // Settings are named without their "architecture." prefix. With no fallback, they must be there.
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  // Of a setting that may be a list, with an entry for each layer.
+  int64_t count_in(int64_t layer, std::string_view key, std::optional<int64_t> fallback = {}) const;
+  // Whether the setting, a list of flags, marks the layer. If it is a period, it marks all but the last of
+  // each.
+  bool marks(int64_t layer, std::string_view key, int64_t usual_period) const;
   float real(std::string_view key, std::optional<float> fallback = {}) const;
   bool flag(std::string_view key, bool fallback) const;
   std::string text(std::string_view key, std::string_view fallback) const;
 
   const TensorInfo* find(std::string_view name) const;
+  // Not yet in the graph.
+  ir::Weight stored(const std::string& name, const std::vector<int64_t>& shape);
+  ir::Value as_floats(ir::Weight weight) const;
   ir::Value matrix(const std::string& name, int64_t rows, int64_t columns);
   // Decoded on load, so that any op can read it.
   ir::Value floats(const std::string& name, const std::vector<int64_t>& shape);
   // The values of a small tensor, if it is there.
   std::optional<std::vector<float>> numbers(const std::string& name, int64_t length);
 
+  // Tensors whose names start so are known to be of no use.
+  void pass_over(std::string_view prefix);
   void note_problem(std::string problem) { problems_.push_back(std::move(problem)); }
   void note_undecodable_tensors();
   void fail_if_problems() const;
@@ -50,12 +60,11 @@ class ModelFile {
  private:
   std::string key_for(std::string_view key) const { return architecture_ + "." + std::string(key); }
   const TensorInfo* expect(const std::string& name, const std::vector<int64_t>& shape);
-  ir::Value weight(const std::string& name, ir::Kind kind, const std::vector<int64_t>& shape);
 
   const TensorSource& source_;
   ir::Builder& builder_;
   std::string architecture_;
-  std::unordered_map<std::string_view, const TensorInfo*> tensors_;
+  std::map<std::string_view, const TensorInfo*> tensors_;
   std::unordered_set<const TensorInfo*> used_;
   std::vector<std::string> problems_;
   int64_t parameters_ = 0;
@@ -68,6 +77,7 @@ struct Scope {
   std::string prefix;
 
   Scope operator[](std::string_view name) const { return {file, prefix + std::string(name) + "."}; }
+  Scope layer(int64_t index) const { return (*this)["blk"][std::to_string(index)]; }
   bool has(std::string_view name) const { return file->find(prefix + std::string(name)) != nullptr; }
   ir::Value matrix(int64_t rows, int64_t columns) const {
     return file->matrix(prefix + "weight", rows, columns);

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "models/blocks.h"
+#include "models/decoder.h"
 
 namespace quern {
 namespace {
@@ -85,8 +85,7 @@ Value encode(ModelFile& file, const WhisperInfo& info, Value features) {
   return layer_norm(x, w["output_norm"], whisper_epsilon);
 }
 
-Value decode(ModelFile& file, const WhisperInfo& info, const Decoder& decoder, const Audio& audio,
-             Value encoded) {
+Value decode(ModelFile& file, const WhisperInfo& info, Decoder& decoder, const Audio& audio, Value encoded) {
   const Stack c(file, "");
   const Scope w{&file, ""};
   const Value heard = reshape(encoded, {encoded.type().shape[0] * info.audio_positions, c.width});
@@ -123,7 +122,8 @@ WhisperModel build_whisper(const TensorSource& source, bool shows_encoder) {
   ModelFile file(source, builder);
   std::vector<Value> outputs;
   try {
-    const Decoder decoder(builder);
+    LanguageModelInfo needs;
+    Decoder decoder(builder, {}, needs);
     const Audio audio(builder, info, decoder.token_ids().type().shape[0]);
     const Value encoded = encode(file, info, audio.features());
     outputs.push_back(decode(file, info, decoder, audio, encoded));

@@ -121,6 +121,7 @@ struct Evaluation {
 
   void operator()(const ir::Constant& op) const { out.numbers.assign(op.values.begin(), op.values.end()); }
   void operator()(const ir::KvCache& /*op*/) const {}
+  void operator()(const ir::State& /*op*/) const {}
   void operator()(const ir::Reshape& /*op*/) const { out.numbers = in[0]->numbers; }
 
   void operator()(const ir::Unary& op) const {
@@ -281,9 +282,11 @@ struct Evaluation {
         Numbers scores;
         std::vector<const double*> values;
         for (const CacheCell* cell : cells) {
-          scores.push_back(op.scale * dot(&in[0]->numbers[query], &cell->keys[head / group * size], size));
+          const double score = op.scale * dot(&in[0]->numbers[query], &cell->keys[head / group * size], size);
+          scores.push_back(op.cap == 0 ? score : op.cap * std::tanh(score / op.cap));
           values.push_back(&cell->values[head / group * size]);
         }
+        if (in.size() == 6) scores.push_back(in[5]->numbers[head]);
         attend(std::move(scores), values, size, &out.numbers[query]);
       }
     });
@@ -311,6 +314,62 @@ struct Evaluation {
         values.push_back(&in[2]->numbers[key]);
       }
       attend(std::move(scores), values, size, &out.numbers[row * size]);
+    });
+  }
+
+  // Calls advance(token, its state) for each in order.
+  void recur(auto advance) const {
+    Cache& slots = *in[0]->cache;
+    for (int64_t token = 0; token < std::ssize(in.back()->numbers); ++token) {
+      const int64_t source = in.end()[-2]->index(token);
+      if (source >= 0 && !slots.contains(source))
+        fail(Code::invalid_argument, "a recurrence reads slot {}, which was never written", source);
+      Numbers state = source < 0 ? Numbers(type(0).inner()) : slots[source].values;
+      advance(token, state);
+      slots[in.back()->index(token)].values = std::move(state);
+    }
+  }
+
+  void operator()(const ir::CausalConv& op) const {
+    const int64_t channels = out.columns();
+    recur([&](int64_t token, Numbers& rows) {
+      std::ranges::copy(in[1]->row(token), std::back_inserter(rows));
+      const std::span y(&out.numbers[token * channels], channels);
+      for (int64_t i = 0; i < std::ssize(rows); ++i) y[i % channels] += rows[i] * in[2]->numbers[i];
+      for (double& sum : y) sum = op.silu != 0 ? compute(ir::Unary::Function::silu, sum) : sum;
+      rows.erase(rows.begin(), rows.begin() + channels);
+    });
+  }
+
+  void operator()(const ir::GatedDelta& op) const {
+    const ir::GatedDelta::Heads heads(type(0), type(1));
+    const int64_t size = heads.key_size;
+    recur([&](int64_t token, Numbers& state) {
+      const Numbers x = in[1]->row(token);
+      for (int64_t head = 0; head < heads.count; ++head) {
+        const auto unit = [&](int64_t first) {
+          const double* start = &x[first + head % heads.keys * size];
+          Numbers scaled(start, start + size);
+          const double length = std::sqrt(dot(start, start, size) + op.epsilon);
+          for (double& number : scaled) number /= length;
+          return scaled;
+        };
+        const Numbers query = unit(0);
+        const Numbers key = unit(heads.first_key());
+        const int64_t own = token * heads.count + head;
+        const double rate = in[2]->numbers[own];
+        const double softplus = std::max(rate, 0.0) + std::log1p(std::exp(-std::abs(rate)));
+        const double decay = std::exp(in[4]->numbers[head] * softplus);
+        for (int64_t column = 0; column < heads.value_size; ++column) {
+          const std::span memory(&state[(head * heads.value_size + column) * size], size);
+          for (double& number : memory) number *= decay;
+          const double value = x[heads.first_value() + head * heads.value_size + column];
+          const double change = in[3]->numbers[own] * (value - dot(key.data(), memory.data(), size));
+          for (int64_t i = 0; i < size; ++i) memory[i] += key[i] * change;
+          out.numbers[own * heads.value_size + column] =
+              dot(query.data(), memory.data(), size) / std::sqrt(static_cast<double>(size));
+        }
+      }
     });
   }
 

@@ -15,7 +15,7 @@ struct CacheCell {
   Numbers keys;
   Numbers values;
 };
-using Cache = std::map<int64_t, CacheCell>;  // by slot
+using Cache = std::map<int64_t, CacheCell>;  // by slot; a state's has only values
 
 // A value during one run.
 struct Slot {

@@ -20,7 +20,7 @@ void Interpreter::run(ir::Sizes sizes, std::span<const void* const> inputs, std:
   for (ir::Id id = 0; id < graph_.size(); ++id) {
     const ir::Node& node = graph_[id];
     slots[id].node = &node;
-    if (node.as<ir::KvCache>() != nullptr) slots[id].cache = &caches_[id];
+    if (node.type.kept() && node.operands.empty()) slots[id].cache = &caches_[id];
     if (node.type.dense()) {
       slots[id].numbers.resize(node.type.elements(sizes));
     }

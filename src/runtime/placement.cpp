@@ -64,6 +64,20 @@ Fitted fit(const ir::Graph& whole, const Device& device, DepthwiseForm form) {
   return fitted;
 }
 
+// From each first expert product to the last reader of its picks.
+std::vector<bool> expert_stretches(const ir::Graph& graph) {
+  std::vector<Id> last_readers(graph.size());
+  for (Id id = 0; id < graph.size(); ++id) {
+    for (const Id operand : graph[id].operands) last_readers[operand] = id;
+  }
+  std::vector<bool> inside(graph.size());
+  for (Id id = 0, end = ir::no_value; id < graph.size(); ++id) {
+    if (graph[id].as<ir::ExpertMatmul>() != nullptr) end = std::max(end, last_readers[graph[id].operands[2]]);
+    inside[id] = id <= end;
+  }
+  return inside;
+}
+
 class Placer {
  public:
   Placer(const ir::Graph& graph, const Target& target, std::span<const Share> shares)
@@ -73,6 +87,7 @@ class Placer {
         fitted_(target.devices.size()),
         is_work_(needed_nodes(graph)),
         is_output_(graph.size()),
+        is_experts_(target.gpu.cpu_experts ? expert_stretches(graph) : std::vector<bool>(graph.size())),
         parts_(graph.size(), -1) {
     for (const Id id : graph.outputs()) is_output_[id] = graph[id].as<ir::Input>() == nullptr;
     for (Id id = 0; id < graph.size(); ++id)
@@ -114,6 +129,8 @@ class Placer {
   size_t preferred_by(Id id) const {
     size_t device = 0;
     for (const Share& share : shares_) device = share.first <= id ? share.device : device;
+    while (is_experts_[id] && device + 1 < target_.devices.size() && target_.devices[device].info().is_gpu())
+      ++device;
     return device;
   }
 
@@ -141,10 +158,10 @@ class Placer {
     if (!reason.empty()) placement_.fallbacks.push_back({id, preferred, device, std::move(reason)});
   }
 
-  static std::vector<Id> cache_writes(const ir::Graph& graph, auto chosen) {
+  static std::vector<Id> effects_in(const ir::Graph& graph, auto chosen) {
     std::vector<Id> writes;
     for (Id id = 0; id < graph.size(); ++id) {
-      if (graph[id].as<ir::KvWrite>() != nullptr && chosen(id)) writes.push_back(id);
+      if (has_effect(graph[id].op) && chosen(id)) writes.push_back(id);
     }
     return writes;
   }
@@ -155,15 +172,14 @@ class Placer {
       if (parts_[id] == part && is_output_[id]) outputs.push_back(id);
     }
     ir::Rewritten piece =
-        extract(graph_, outputs, cache_writes(graph_, [&](Id id) { return parts_[id] == part; }),
+        extract(graph_, outputs, effects_in(graph_, [&](Id id) { return parts_[id] == part; }),
                 [&](Id id) { return parts_[id] != part && !is_source(id); });
     const std::vector<std::string>& declined = fitted(device).declined;
     if (std::ranges::any_of(piece.origins, [&](Id id) { return !declined[id].empty(); })) {
       piece = piece.then(fit(piece.graph, target_.devices[device], target_.depthwise).expanded);
       // An expansion may have cut a weight into pieces, and left the whole unused.
-      piece =
-          piece.then(extract(piece.graph, piece.graph.outputs(),
-                             cache_writes(piece.graph, [](Id) { return true; }), [](Id) { return false; }));
+      piece = piece.then(extract(piece.graph, piece.graph.outputs(),
+                                 effects_in(piece.graph, [](Id) { return true; }), [](Id) { return false; }));
     }
     placement_.parts.push_back({device, std::move(piece), std::move(outputs)});
   }
@@ -173,7 +189,8 @@ class Placer {
   std::span<const Share> shares_;
   std::vector<std::optional<Fitted>> fitted_;
   std::vector<bool> is_work_;
-  std::vector<bool> is_output_;  // of its part
+  std::vector<bool> is_output_;   // of its part
+  std::vector<bool> is_experts_;  // and so kept off the GPUs
   std::vector<int> parts_;
   Placement placement_;
 };

@@ -8,6 +8,7 @@ namespace quern {
 namespace {
 
 static_assert(static_cast<int>(ir::Kind::kv_cache) == QUERN_KIND_KV_CACHE);
+static_assert(static_cast<int>(ir::Kind::state) == QUERN_KIND_STATE);
 
 // What a node's name, kind, format and shape already say is left out.
 template <class T>

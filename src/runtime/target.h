@@ -19,6 +19,7 @@ enum class DepthwiseForm : uint8_t { best, direct, im2col };
 struct GpuOptions {
   std::optional<int64_t> layers;  // the last so many, with the output head; none: as many as fit
   std::optional<int64_t> memory;  // the bytes that it may take on each; none: what is free, less a margin
+  bool cpu_experts = false;       // expert products stay on the CPU, in every layer
 };
 
 struct Target {

@@ -22,12 +22,20 @@ void emit(const Site& /*site*/, const T& /*op*/) {}
 
 // emit_products.cpp
 void emit(const Site& site, const ir::Matmul& op);
-void emit(const Site& site, const ir::ExpertMatmul& op);
 void emit(const Site& site, const ir::Conv& op);
 void emit(const Site& site, const ir::DepthwiseConv& op);
 void emit(const Site& site, const ir::Windows& op);
 void emit(const Site& site, const ir::OverlapAdd& op);
 void emit(const Site& site, const ir::Pool& op);
+
+// emit_experts.cpp
+void emit(const Site& site, const ir::ExpertMatmul& op);
+void emit(const Site& site, const ir::MixExperts& op);
+inline constexpr std::string_view expert_groups_row = "expert_matmul.groups";
+
+// emit_recurrences.cpp
+void emit(const Site& site, const ir::CausalConv& op);
+void emit(const Site& site, const ir::GatedDelta& op);
 
 // emit_rows.cpp
 void emit(const Site& site, const ir::Reshape& op);

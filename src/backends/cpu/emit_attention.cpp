@@ -7,14 +7,18 @@
 namespace quern::cpu {
 namespace {
 
-CacheLayout layout_of(const Operand& cache) { return {cache.rows_per_outer, cache.columns}; }
+CacheLayout layout_of(StepBuilder& steps, const ir::Type& cache) {
+  if (cache.in_bytes) steps.use(kit::byte_cache_row);
+  return {cache.shape[1].constant, cache.columns(), cache.in_bytes};
+}
 
 // With this few tokens, threads share each token's segments, and a second step merges them.
 constexpr int64_t most_split_tokens = 4;
 
 struct AttentionOperands {
   ir::Attention op;
-  Operand queries, cache, positions, table_starts, page_table, output;
+  CacheLayout layout;
+  Operand queries, cache, positions, table_starts, page_table, sinks, output;
   int partials = no_buffer;
   std::optional<kit::KernelId> splitter;
 
@@ -29,7 +33,7 @@ struct AttentionOperands {
 
   Attention job(const Frame& frame) const {
     return {op,
-            layout_of(cache),
+            layout,
             queries.rows_per_outer,
             queries.row(frame),
             frame.at<const uint16_t>(cache.buffer),
@@ -38,11 +42,11 @@ struct AttentionOperands {
             page_table.indices(frame),
             output.activations(frame),
             frame.at<float>(partials),
-            segments(frame)};
+            segments(frame),
+            frame.at<float>(sinks.buffer)};
   }
 
   Work work(const Frame& frame) const {
-    const CacheLayout layout = layout_of(cache);
     const int64_t cost = tokens(frame) * 2 * layout.offset(page_table.rows(frame), 0);
     if (split(frame))
       return {tokens(frame) * layout.heads * segments(frame), cost, INT64_MAX, splitter.value_or(-1)};
@@ -130,8 +134,9 @@ void emit(const Site& site, const ir::KvWrite& /*op*/) {
   const Operand keys = site.steps.read(site.in[1]);
   const Operand values = site.steps.read(site.in[2]);
   const Operand slots = site.steps.read(site.in[3]);
-  const Operand cache = site.steps.write_in_place(site.id, site.in[0]);
-  const CacheLayout layout = layout_of(cache);
+  const Operand cache = site.steps.change(site.in[0]);
+  site.steps.alias(site.id, site.in[0]);
+  const CacheLayout layout = layout_of(site.steps, site.type(0));
   // A unit is a head: neighbouring tokens' keys share cache lines, and a later token may overwrite an
   // earlier.
   site.steps.add(
@@ -147,7 +152,7 @@ void emit(const Site& site, const ir::KvWrite& /*op*/) {
 
 void emit(const Site& site, const ir::Attention& op) {
   StepBuilder& steps = site.steps;
-  AttentionOperands a = {op};
+  AttentionOperands a = {op, layout_of(steps, site.type(1))};
   const auto merger = steps.switches().usable("attention.merge");
   if (merger) a.splitter = steps.switches().usable("attention.split");
   if (a.splitter) steps.use(*a.splitter);
@@ -156,9 +161,10 @@ void emit(const Site& site, const ir::Attention& op) {
   a.positions = steps.read(site.in[2]);
   a.table_starts = steps.read(site.in[3]);
   a.page_table = steps.read(site.in[4]);
+  a.sinks = steps.read(site.in.size() == 6 ? site.in[5] : ir::no_value);
   a.output = steps.write(site.id, a.cache.columns % strip_rows == 0);
   const int64_t heads = a.queries.rows_per_outer;
-  const int64_t partial_bytes = 4 * layout_of(a.cache).partial_floats();
+  const int64_t partial_bytes = 4 * a.layout.partial_floats();
   a.partials = steps.new_scratch([=](ir::Sizes sizes) {
     return std::min(a.tokens({sizes}), most_split_tokens) * heads * a.segments({sizes}) * partial_bytes;
   });
@@ -166,11 +172,11 @@ void emit(const Site& site, const ir::Attention& op) {
   steps.add(
       {.work = [=](const Frame& frame) { return a.work(frame); },
        .run = [=](const Frame& frame, Range units, uint8_t* workspace) { a.run(frame, units, workspace); },
-       .workspace_bytes = attention_workspace_bytes(layout_of(a.cache), heads)});
+       .workspace_bytes = attention_workspace_bytes(a.layout, heads)});
 
   if (!merger || !a.splitter) return;
   steps.use(*merger);
-  steps.access().writes = access.writes;
+  steps.access() = access;
   steps.add({.work =
                  [=](const Frame& frame) {
                    const int64_t units = a.split(frame) ? a.tokens(frame) * heads : 0;

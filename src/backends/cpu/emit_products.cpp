@@ -121,40 +121,6 @@ void emit(const Site& site, const ir::Conv& op) {
   emit_product(site, grid);
 }
 
-// A unit is one strip of one token's expert.
-void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
-  const Operand x = site.steps.read(site.in[0]);
-  const MatrixOperand experts = site.steps.read_matrix(site.in[1]);
-  const Operand picks = site.steps.read(site.in[2]);
-  const Operand y = site.steps.write(site.id);
-  const Matrix& shape = experts.shape;
-  const int64_t strips = shape.strips();
-  const int64_t expert_bytes = shape.packed ? strips * shape.strip_bytes() : shape.rows * shape.row_bytes();
-  const int64_t input_bytes = shape.format->quantised() ? round_up(quantised_bytes(1, x.columns), 64) : 0;
-  const auto run = [=](const Frame& frame, Range units, uint8_t* workspace) {
-    for (int64_t pair = units.begin / strips; pair * strips < units.end; ++pair) {
-      Activations input = {x.row(frame, pair / (y.rows_per_outer / x.rows_per_outer)), nullptr, 1, x.columns};
-      if (input_bytes > 0) {
-        input.blocks = reinterpret_cast<ActivationBlock*>(workspace);
-        write_row(input.values, {nullptr, input.blocks, 1, x.columns}, 0);
-      }
-      Matrix expert = experts.matrix(frame);
-      expert.data += picks.indices(frame)[pair] * expert_bytes;
-      run_product(
-          {.input = input,
-           .weight = expert,
-           .output = {y.row(frame, pair), nullptr, 1, y.columns},
-           .streams = true},
-          {std::max<int64_t>(units.begin - pair * strips, 0), std::min(units.end - pair * strips, strips)},
-          workspace + input_bytes);
-    }
-  };
-  site.steps.add(
-      {.work = [=](const Frame& frame) { return Work{y.rows(frame) * strips, y.rows(frame) * expert_bytes}; },
-       .run = run,
-       .workspace_bytes = input_bytes + product_workspace_bytes(shape, {})});
-}
-
 void emit(const Site& site, const ir::DepthwiseConv& op) {
   const GridOperands grid = {&op.window, &site.type(0), &site.result()};
   const Operand x = site.steps.read(site.in[0]);

@@ -75,6 +75,7 @@ struct Product {
   // If set, the input is an image, and its rows are these windows of it. The weight is then in a float
   // format.
   const ir::WindowGrid* windows = nullptr;
+  const int32_t* output_rows = nullptr;  // if set, where each row of floats goes
 };
 
 // How a product divides.
@@ -113,14 +114,18 @@ void depthwise_conv(const ir::WindowGrid& grid, const float* image, const float*
 // Attention
 
 // A head's part of a page is its keys, transposed, and then its values, each row padded. A cache holds F16.
+// In bytes it holds codes, and then a float for each 32: the keys' by block and cell, the values' in order.
 struct CacheLayout {
   int64_t heads = 0;
   int64_t head_size = 0;
+  bool in_bytes = false;
 
   int64_t padded_size() const { return round_up(head_size, 16); }
   int64_t keys_size() const { return head_size * ir::page_tokens; }
   int64_t head_total() const { return keys_size() + padded_size() * ir::page_tokens; }
-  int64_t offset(int64_t page, int64_t head) const { return (page * heads + head) * head_total(); }
+  int64_t offset(int64_t page, int64_t head) const {
+    return (page * heads + head) * (in_bytes ? head_total() / 16 * 9 : head_total());
+  }
   // A softmax in progress: the weighted values, then the highest score and the sum of the weights.
   int64_t partial_floats() const { return padded_size() + 16; }
 };
@@ -151,6 +156,7 @@ struct Attention {
   Activations output;         // quantised only if 32 divides the head size
   float* partials = nullptr;  // [tokens, heads, segments], for the two-step form
   int64_t segments = 0;
+  const float* sinks = nullptr;
 
   int64_t group() const { return heads / layout.heads; }
 };
@@ -183,7 +189,37 @@ void fill_page(const CacheLayout& layout, const float* keys, const float* values
 int64_t full_attention_workspace_bytes(const CacheLayout& layout);
 void attend_fully(const FullAttention& job, int64_t item, int64_t head, Range rows, uint8_t* workspace);
 
+// Recurrences
+
+struct Recurrence {
+  float* state = nullptr;
+  const int32_t* sources = nullptr;
+  const int32_t* targets = nullptr;
+  int64_t tokens = 0;
+  const float* x = nullptr;
+  float* y = nullptr;
+};
+
+void causal_conv(const Recurrence& job, const float* filter, int64_t taps, int64_t width, bool silu,
+                 Range channels);
+
+// A head's state lies in blocks of this many columns.
+inline constexpr int64_t delta_columns = 32;
+
+struct GatedDelta : Recurrence {
+  ir::GatedDelta::Heads heads;
+  float epsilon;
+  const float *rates, *strengths, *scales;
+};
+
+int64_t gated_delta_workspace_bytes(int64_t key_size);
+void gated_delta(const GatedDelta& job, int64_t head, uint8_t* workspace);
+
 // Work on one row
+
+// The residual, which may be null, plus each of x's rows times its weight.
+void mix_rows(const float* x, std::span<const float> weights, const float* residual, float* y,
+              int64_t columns);
 
 // With a bias it is a layer norm; without, an RMS norm.
 void normalise(const float* x, const float* gain, const float* bias, float epsilon, const Activations& output,

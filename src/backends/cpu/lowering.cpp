@@ -20,7 +20,7 @@ bool has_kernel(const ir::Op& op) {
 template <class T>
 concept HasSeveralRows =
     std::same_as<T, ir::Matmul> || std::same_as<T, ir::ExpertMatmul> || std::same_as<T, ir::Conv> ||
-    std::same_as<T, ir::Attention> || std::same_as<T, ir::FullAttention>;
+    std::derived_from<T, ir::Attention> || std::same_as<T, ir::FullAttention>;
 
 // The first is the one that the node's step runs by default.
 std::vector<std::string> rows_needed(const ir::Graph& graph, const ir::Node& node) {
@@ -31,7 +31,7 @@ std::vector<std::string> rows_needed(const ir::Graph& graph, const ir::Node& nod
   const bool of_experts = node.as<ir::ExpertMatmul>() != nullptr;
   if (conv == nullptr && !of_experts && node.as<ir::Matmul>() == nullptr) return {full_name_of(node.op)};
   const Format& format = *graph[node.operands[1]].as<ir::Weight>()->format;
-  if (of_experts) return {row_for("expert_matmul", format)};
+  if (of_experts) return {std::string(expert_groups_row), row_for("expert_matmul", format)};
   if (conv != nullptr && !is_pointwise(*conv)) return {row_for("conv", format)};
   if (format.quantised()) return {row_for("matmul.tile", format), "quantise"};
   return {row_for("matmul.tile", format)};
@@ -51,7 +51,9 @@ void add_kernels(kit::KernelTable& table, bool repack) {
     table.add(row_for("expert_matmul", *format), "expert_matmul", QUERN_ROLE_KERNEL, rounds);
     if (!format->quantised()) table.add(row_for("conv", *format), "conv");
   }
+  table.add(std::string(expert_groups_row), "expert_matmul");
   table.add("conv.winograd", "conv");
+  table.add_byte_cache();
   table.add("quantise", "matmul");  // it is the products that answer for this rounding
   for (const char* name : {"attention.tile", "attention.split", "attention.merge"}) {
     table.add(name, "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_CACHE_TO_F16);
@@ -69,7 +71,8 @@ void add_kernels(kit::KernelTable& table, bool repack) {
   };
   for (const ir::Op& op : ir::all_ops()) std::visit(add_plain, op);
 
-  for (const std::string_view op : {ir::Matmul::name, ir::Conv::name, ir::DepthwiseConv::name})
+  for (const std::string_view op : {ir::Matmul::name, ir::Conv::name, ir::DepthwiseConv::name,
+                                    ir::ExpertMatmul::name, ir::MixExperts::name})
     add_fusions(table, op);
   table.add("fuse.quantise", "matmul", QUERN_ROLE_FUSION);
   table.add(std::string(panels_layout), "matmul", QUERN_ROLE_LAYOUT, QUERN_ROUNDS_NOTHING,
@@ -85,6 +88,7 @@ std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& swit
       return "a quantised weight needs its windows quantised first";
     }
   }
+  if (node.as<ir::ByteKvCache>() != nullptr) return switches.refusal(kit::byte_cache_row);
   // An output that no kernel makes is copied, by the row that reshapes use.
   if (node.operands.empty() && std::ranges::count(graph.outputs(), id) > 0)
     return switches.refusal("reshape");

@@ -54,6 +54,7 @@ void StepBuilder::note_uses(std::span<const kit::Group> groups, std::vector<bool
     if (!is_product(head)) {
       for (const Id id : head.operands) needs_floats_[id] = true;
       if (head.as<ir::ExpertMatmul>() != nullptr) multiplied[head.operands[1]] = true;
+      if (group.epilogue.multiplier != no_value) multiplied[group.epilogue.multiplier] = true;
       continue;
     }
     for (const Id weight : {head.operands[1], group.epilogue.multiplier}) {
@@ -83,10 +84,15 @@ void StepBuilder::place_sources() {
     } else if (graph_[id].as<ir::Input>() != nullptr) {
       places_[id].buffer = new_buffer({.pool = Pool::input, .index = inputs++});
     } else if (graph_[id].as<ir::KvCache>() != nullptr) {
-      const CacheLayout layout = {shape[1].constant, shape[2].constant};
+      const CacheLayout layout = {shape[1].constant, shape[2].constant, graph_[id].type.in_bytes};
       places_[id].buffer = new_buffer({Pool::state, [layout, pages = shape[0]](ir::Sizes sizes) {
                                          return 2 * layout.offset(pages.at(sizes), 0);
                                        }});
+    } else if (graph_[id].as<ir::State>() != nullptr) {
+      places_[id].buffer =
+          new_buffer({Pool::state, [&type = graph_[id].type](ir::Sizes sizes) {
+                        return 4 * type.rows(sizes) * round_up(type.columns(), delta_columns);
+                      }});
     }
   }
 }
@@ -147,8 +153,7 @@ Operand StepBuilder::write(Id id, bool can_quantise) {
   return value;
 }
 
-Operand StepBuilder::write_in_place(Id id, Id old_version) {
-  alias(id, old_version);
+Operand StepBuilder::change(Id id) {
   access_.writes.push_back(places_[id].buffer);
   return places_[id];
 }

@@ -62,7 +62,7 @@ class StepBuilder {
 
   // A kernel that `can_quantise` gets just the forms that the value's readers need; any other writes floats.
   Operand write(ir::Id id, bool can_quantise = false);
-  Operand write_in_place(ir::Id id, ir::Id old_version);
+  Operand change(ir::Id id);  // a cache or a state
   void alias(ir::Id id, ir::Id same_bytes) { places_[id].buffer = places_[same_bytes].buffer; }
   int new_scratch(std::function<int64_t(ir::Sizes)> bytes);
   kit::Access& access() { return access_; }

@@ -46,10 +46,15 @@ inline void emit(const Site& site, const ir::Reshape& /*op*/) { site.steps.alias
 // emit_products.cpp
 void emit(const Site& site, const ir::Matmul& op);
 void emit(const Site& site, const ir::ExpertMatmul& op);
+void emit(const Site& site, const ir::MixExperts& op);
 void emit(const Site& site, const ir::RmsNorm& op);
 void emit(const Site& site, const ir::LayerNorm& op);
 // Gives products the value in F16, unless its own kernel has.
 void emit_halves(StepBuilder& steps, ir::Id id);
+
+// emit_recurrences.cpp
+void emit(const Site& site, const ir::CausalConv& op);
+void emit(const Site& site, const ir::GatedDelta& op);
 
 // emit_windows.cpp
 void emit(const Site& site, const ir::DepthwiseConv& op);

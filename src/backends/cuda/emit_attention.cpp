@@ -44,16 +44,18 @@ void add_attention(const Site& site, const ir::Type& keys, float scale, bool can
   StepBuilder& steps = site.steps;
   const ir::Type* type = &site.type(0);
   const int group = heads_of(*type) / heads_of(keys);
-  const bool fits = can_tile && size_of(keys) <= most_tiled_head_size && size_of(keys) % 4 == 0;
-  const auto many = fits && group <= most_tiled_group
+  const bool fits = can_tile && size_of(keys) <= most_split_head_size && size_of(keys) % 4 == 0;
+  const bool is_large = size_of(keys) > most_tiled_head_size;
+  const auto many = fits && !is_large && group <= most_tiled_group
                         ? steps.use_first({"attention.warpgroups", "attention.tiles"})
                         : std::nullopt;
   const auto few = fits && splits_shared_bytes(size_of(keys)) <= steps.gpu.shared_bytes
                        ? steps.use_first({"attention.stream", "attention.splits"})
                        : std::nullopt;
   const kit::KernelId otherwise = many ? *many : steps.use("attention.plain");
+  if (keys.in_bytes) steps.use(kit::byte_cache_row);
   const auto kernel = [=](ir::Sizes sizes) {
-    return few && tokens_of(*type, sizes) <= most_split_tokens ? *few : otherwise;
+    return few && (is_large || tokens_of(*type, sizes) <= most_split_tokens) ? *few : otherwise;
   };
   const int partials = steps.new_scratch(
       [bytes = few ? attention_partial_bytes(size_of(keys)) : 0](ir::Sizes) { return bytes; });
@@ -100,7 +102,7 @@ CellsOperand::CellsOperand(StepBuilder& steps, const kit::Group& group) {
   const std::vector<ir::Id>& in = graph[write].operands;
   const ir::Type& type = graph[heads].type;
   // The cache changes early, so nothing else may want its old version.
-  if (type.inner() != graph[group.result].type.columns() ||
+  if (graph[write].type.in_bytes || type.inner() != graph[group.result].type.columns() ||
       size_of(type) != padded_head_size(size_of(type)) || steps.sole_reader(in[0]) != write ||
       !steps.is_written(in[0]) || !steps.is_written(in[3]) ||
       (turns != ir::no_value && (!steps.is_written(turns) || size_of(graph[turns].type) % 4 != 0)))
@@ -152,25 +154,32 @@ void emit(const Site& site, const ir::Rope& /*op*/) {
 
 void emit(const Site& site, const ir::KvWrite& /*op*/) {
   StepBuilder& steps = site.steps;
+  const bool in_bytes = site.made().in_bytes;
+  if (in_bytes) steps.use(kit::byte_cache_row);
   const auto unless_absorbed = [&](ir::Id id) { return steps.is_absorbed(id) ? ir::no_value : id; };
   steps.add(site.id, site.type(1),
-            [keys = read_heads(steps, unless_absorbed(site.in[1])),
+            [in_bytes, keys = read_heads(steps, unless_absorbed(site.in[1])),
              values = steps.read(unless_absorbed(site.in[2])), slots = site.read(3),
              cache = steps.write_in_place(site.id, site.in[0]), &type = site.type(1)](const Frame& f) {
-              const Cells cells = {f.at<void>(cache), f.at<int32_t>(slots), keys.rotations(f), heads_of(type),
-                                   size_of(type)};
+              const Cells cells = {f.at<void>(cache), f.at<int32_t>(slots), keys.rotations(f),
+                                   heads_of(type),    size_of(type),        false,
+                                   in_bytes};
               write_cache(f.queue, {cells, f.at(keys.values), f.at(values), tokens_of(type, f.sizes), 0});
             });
 }
 
 void emit(const Site& site, const ir::Attention& op) {
-  const bool early = std::ranges::all_of(std::span(site.in).subspan(2),
+  const bool early = std::ranges::all_of(std::span(site.in).subspan(2, 3),
                                          [&](ir::Id id) { return site.steps.graph[id].operands.empty(); });
   add_attention(site, site.type(1), op.scale, true,
                 [&op, early, cache = site.read(1), positions = site.read(2), starts = site.read(3),
-                 table = site.read(4)](const Frame& f) {
+                 table = site.read(4), sinks = site.in.size() == 6 ? site.read(5) : kit::no_buffer,
+                 in_bytes = site.type(1).in_bytes](const Frame& f) {
                   return Attention{.cache = f.at<void>(cache),
                                    .window = op.window,
+                                   .cap = op.cap,
+                                   .sinks = f.at(sinks),
+                                   .in_bytes = in_bytes,
                                    .positions = f.at<int32_t>(positions),
                                    .table_starts = f.at<int32_t>(starts),
                                    .page_table = f.at<int32_t>(table),

@@ -143,16 +143,57 @@ void emit(const Site& site, const ir::Matmul& /*op*/) {
   }
 }
 
+// With more rows than experts, rows are sorted into tiles that share an expert. Otherwise each streams its
+// own.
 void emit(const Site& site, const ir::ExpertMatmul& /*op*/) {
   StepBuilder& steps = site.steps;
-  steps.use("expert_matmul");
+  const kit::KernelId few = steps.use("expert_matmul.rows");
   const bool packed = steps.read_matrix(site.in[1]).shape.packed();
   const bool bulk = packed && steps.use_if_on("matmul.stream");
+  const int64_t experts = site.type(1).shape[0].constant;
+  const auto many =
+      packed && experts <= most_sorted_experts ? steps.use_if_on("expert_matmul.tiles") : std::nullopt;
+  const bool warpgroups = many && steps.use_if_on("matmul.warpgroups");
   const int64_t sharers = site.type(2).columns() / site.type(0).shape[1].constant;
-  site.add([=, product = ProductOperand(steps, site.group), x = site.read(0), picks = site.read(2),
-            &type = site.made()](const Frame& f) {
-    const Products job = {{product.at(f)}, 1, type.rows(f.sizes), f.at<int32_t>(picks), sharers};
-    packed ? multiply_rows(f.queue, job, {f.at(x)}, bulk) : multiply_floats(f.queue, job, f.at(x));
+  const ir::Type* type = &site.made();
+  const auto sorts = [=](ir::Sizes sizes) {
+    return many && type->rows(sizes) > std::max<int64_t>(experts, 32);
+  };
+  const auto in_tiles_of = [=, columns = site.type(0).columns()](int tile, ir::Sizes sizes) {
+    return Halves{nullptr, sorts(sizes) ? (type->rows(sizes) + experts * (tile - 1)) / tile * tile : 0,
+                  columns, tile};
+  };
+  const auto sorted = [=](ir::Sizes sizes) {
+    return in_tiles_of(type->rows(sizes) > 48 * experts ? Halves::most_tile_rows : Halves::few_rows, sizes);
+  };
+  const auto largest = [=](ir::Sizes bounds) {
+    return std::ranges::max({sorted(bounds), in_tiles_of(Halves::few_rows, bounds)}, {}, &Halves::rows);
+  };
+  const int order = steps.new_scratch([=](ir::Sizes bounds) { return 4 * largest(bounds).rows; });
+  const int halves = steps.new_scratch([=](ir::Sizes bounds) { return largest(bounds).bytes(); });
+  const auto launch = [=, product = ProductOperand(steps, site.group), x = site.read(0),
+                       picks = site.read(2)](const Frame& f) {
+    Products job = {{product.at(f)}, 1, type->rows(f.sizes), f.at<int32_t>(picks), sharers};
+    if (!sorts(f.sizes))
+      return packed ? multiply_rows(f.queue, job, {f.at(x)}, bulk) : multiply_floats(f.queue, job, f.at(x));
+    Halves input = sorted(f.sizes);
+    input.data = f.at<void>(halves);
+    sort_by_expert(f.queue, job.experts, static_cast<int>(job.tokens), static_cast<int>(experts), input,
+                   f.at<int32_t>(order));
+    job.order = f.at<int32_t>(order);
+    job.tokens = input.rows;
+    write_rows(f.queue, {f.at(x)}, nullptr, input, {job.order, static_cast<int>(sharers)});
+    multiply_tiles(f.queue, job, input, nullptr, warpgroups);
+  };
+  site.add(launch).kernel = [=](ir::Sizes sizes) { return sorts(sizes) ? many.value_or(few) : few; };
+}
+
+void emit(const Site& site, const ir::MixExperts& /*op*/) {
+  site.add([epilogue = EpilogueOperand(site.steps, site.group), x = site.read(0), logits = site.read(1),
+            picks = site.read(2), y = site.write(), experts = site.type(1).columns(),
+            &type = site.type(0)](const Frame& f) {
+    mix_experts(f.queue, {f.at(x), f.at(logits), f.at<int32_t>(picks), f.at(epilogue.residual), f.at(y),
+                          type.shape[0].at(f.sizes), type.shape[1].constant, experts, type.columns()});
   });
 }
 

@@ -51,11 +51,15 @@ void gather_weight(const Queue& queue, const Format& format, const Matrix& table
 
 // Caches
 
-// A head's part of a page is its keys and then its values, [page_tokens, padded size] each, in F16.
+// A head's part of a page is its keys and then its values, [page_tokens, padded size] each, in F16. In
+// bytes, each 16 cells are their codes, plus 128, and then a float for each 32 of those.
 inline constexpr int page_tokens = 64;
 constexpr int padded_head_size(int64_t size) {
   return static_cast<int>(size <= 128 ? (size + 31) / 32 * 32 : (size + 255) / 256 * 256);
 }
+
+// What 16 cells' keys, or their values, take.
+constexpr int halves_in_16_cells(int padded_size, bool in_bytes) { return (in_bytes ? 9 : 16) * padded_size; }
 
 struct Rotations {
   const float* table = nullptr;
@@ -70,6 +74,7 @@ struct Cells {
   int heads = 0;
   int head_size = 0;
   bool of_values = false;
+  bool in_bytes = false;  // only write_cache() stores those
 };
 
 struct CacheWrite {
@@ -90,15 +95,14 @@ struct Halves {
   void* data = nullptr;
   int64_t rows = 0;
   int64_t columns = 0;
+  int tile = most_tile_rows;  // or few_rows
 
   static constexpr int few_rows = 32;
   static constexpr int most_tile_rows = 128;
-  constexpr int tile_height() const {
-    return rows <= few_rows ? static_cast<int>(rows + 7) / 8 * 8 : most_tile_rows;
-  }
+  constexpr int tile_height() const { return rows <= few_rows ? static_cast<int>(rows + 7) / 8 * 8 : tile; }
   constexpr int64_t units() const { return (columns + unit_columns - 1) / unit_columns; }
   constexpr int64_t scales_offset() const {
-    return (rows + most_tile_rows - 1) / most_tile_rows * tile_height() * units() * unit_columns * 2;
+    return (rows + tile - 1) / tile * tile_height() * units() * unit_columns * 2;
   }
   constexpr int64_t bytes() const { return scales_offset() + 4 * rows; }
 };
@@ -111,8 +115,21 @@ struct Rows {
   float epsilon = 0;
 };
 
+// The rows of an expert product in an order where each tile has one expert. Its spare places, at its end,
+// hold -1.
+struct Order {
+  const int32_t* rows = nullptr;
+  int sharers = 1;  // so many have one row of the input
+};
+
+inline constexpr int most_sorted_experts = 4096;
+// `shape` gives the places and their tile.
+void sort_by_expert(const Queue& queue, const int32_t* picks, int count, int experts, const Halves& shape,
+                    int32_t* order);
+
 // Into either or both forms. `halves` gives the shape.
-void write_rows(const Queue& queue, const Rows& rows, float* floats, const Halves& halves);
+void write_rows(const Queue& queue, const Rows& rows, float* floats, const Halves& halves,
+                const Order& order = {});
 
 struct Epilogue {
   const float* bias = nullptr;
@@ -139,6 +156,7 @@ struct Products {
   // For experts: each of the `tokens` has its own matrix, and `sharers` of them have one row of the input.
   const int32_t* experts = nullptr;
   int64_t sharers = 1;
+  const int32_t* order = nullptr;  // of the input's rows, as in Order; only for multiply_tiles()
 };
 
 // The most rows that multiply_rows() takes, since each block holds them all: one row at under three bytes a
@@ -159,6 +177,39 @@ bool has_warpgroup_code();
 // F32 weights meet F32 rows.
 void multiply_floats(const Queue& queue, const Products& job, const float* x);
 
+// ir::MixExperts, plus the residual if there is one.
+struct Mix {
+  const float *x, *logits;
+  const int32_t* picks;
+  const float* residual;
+  float* y;
+  int64_t tokens, count, experts, columns;
+};
+void mix_experts(const Queue& queue, const Mix& job);
+
+// Recurrences
+
+struct Recurrence {
+  float* state;
+  const int32_t *sources, *targets;
+  int tokens;
+  const float* x;
+  float* y;
+};
+
+inline constexpr int most_causal_taps = 4;
+void causal_conv(const Queue& queue, const Recurrence& job, const float* filter, int taps, int channels,
+                 bool silu);
+
+struct GatedDelta : Recurrence {
+  int heads, key_size, value_size, key_heads;
+  float epsilon;
+  const float *rates, *strengths, *scales;
+};
+
+inline constexpr int most_delta_key_size = 128;
+void gated_delta(const Queue& queue, const GatedDelta& job);
+
 // Attention
 
 struct Attention {
@@ -170,6 +221,9 @@ struct Attention {
   int heads, kv_heads, head_size;
   float scale;
   int64_t window = 0;
+  float cap = 0;
+  const float* sinks = nullptr;
+  bool in_bytes = false;
   // If these are null, items of `length` queries each see `keys` cells of pages of their own.
   const int32_t* positions = nullptr;
   const int32_t* table_starts = nullptr;
@@ -184,6 +238,7 @@ struct Attention {
 
 inline constexpr int most_tiled_group = 64;
 inline constexpr int most_tiled_head_size = 256;
+inline constexpr int most_split_head_size = 512;
 // So few are probably of different sequences, and do not fill the device by themselves.
 inline constexpr int most_split_tokens = 64;
 inline constexpr int split_heads = 8;  // that one block takes

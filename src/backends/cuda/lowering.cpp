@@ -11,7 +11,7 @@ concept HasKernel = requires(const Site& site, const T& op) { emit(site, op); };
 template <class T>
 concept HasOneRow = HasKernel<T> && !ir::Source<T> && !std::same_as<T, ir::Reshape> &&
                     !std::same_as<T, ir::Matmul> && !std::same_as<T, ir::ExpertMatmul> &&
-                    !std::same_as<T, ir::Attention> && !std::same_as<T, ir::FullAttention>;
+                    !std::derived_from<T, ir::Attention> && !std::same_as<T, ir::FullAttention>;
 
 bool has_one_row(const ir::Op& op) {
   return std::visit([]<class T>(const T&) { return HasOneRow<T>; }, op);
@@ -19,10 +19,11 @@ bool has_one_row(const ir::Op& op) {
 
 std::vector<std::string_view> rows_needed(const ir::Graph& graph, const ir::Node& node,
                                           const kit::Switches& switches) {
+  if (node.as<ir::ByteKvCache>() != nullptr) return {kit::byte_cache_row};
   if (node.operands.empty() || node.as<ir::Reshape>() != nullptr) return {};
   if (node.as<ir::Attention>() != nullptr) return {"attention.plain"};
   if (node.as<ir::FullAttention>() != nullptr) return {"attention.plain", "full_attention.pages"};
-  if (node.as<ir::ExpertMatmul>() != nullptr) return {"expert_matmul"};
+  if (node.as<ir::ExpertMatmul>() != nullptr) return {"expert_matmul.rows"};
   if (node.as<ir::Matmul>() == nullptr) return {name_of(node.op)};
   if (graph[node.operands[1]].as<ir::Weight>()->format == &format::f32) return {"matmul.floats"};
   return {switches.usable("matmul.warpgroups") ? "matmul.warpgroups" : "matmul.tiles", "halve"};
@@ -38,7 +39,9 @@ void add_kernels(kit::KernelTable& table, const Gpu& gpu) {
   table.add("matmul.tiles", "matmul", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16);
   table.add("matmul.floats", "matmul");
   table.add("halve", "matmul");  // it is the products that answer for this rounding
-  table.add("expert_matmul", "expert_matmul", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16);
+  for (const char* row : {"expert_matmul.rows", "expert_matmul.tiles"})
+    table.add(row, "expert_matmul", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16);
+  table.add_byte_cache();
   table.add("attention.stream", "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16, hopper_only);
   table.add("attention.splits", "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16);
   table.add("attention.warpgroups", "attention", QUERN_ROLE_KERNEL, QUERN_ROUNDS_TO_F16, hopper_only);
@@ -48,7 +51,9 @@ void add_kernels(kit::KernelTable& table, const Gpu& gpu) {
   for (const ir::Op& op : ir::all_ops()) {
     if (has_one_row(op)) table.add(std::string(name_of(op)), std::string(name_of(op)));
   }
-  for (const std::string_view op : {ir::Matmul::name, ir::DepthwiseConv::name}) add_fusions(table, op);
+  for (const std::string_view op :
+       {ir::Matmul::name, ir::DepthwiseConv::name, ir::ExpertMatmul::name, ir::MixExperts::name})
+    add_fusions(table, op);
   table.add("fuse.halve", "matmul", QUERN_ROLE_FUSION);
   table.add("fuse.norm", "matmul", QUERN_ROLE_FUSION);
   table.add("fuse.cache", "kv_write", QUERN_ROLE_FUSION, QUERN_ROUNDS_CACHE_TO_F16);
@@ -65,6 +70,11 @@ std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& swit
   if (graph[id].as<ir::ExpertMatmul>() != nullptr &&
       most_held_rows(graph[graph[id].operands[0]].type.columns(), gpu.shared_bytes) == 0)
     return "its rows are too long for shared memory";
+  const auto state = [&] { return graph[graph[id].operands[0]].type.shape; };
+  if (graph[id].as<ir::CausalConv>() != nullptr && state()[1].constant >= most_causal_taps)
+    return fmt::format("it has more than {} taps", most_causal_taps);
+  if (graph[id].as<ir::GatedDelta>() != nullptr && state()[2].constant > most_delta_key_size)
+    return fmt::format("its keys are larger than {}", most_delta_key_size);
   return "";
 }
 

@@ -67,10 +67,12 @@ void StepBuilder::place_sources() {
     } else if (graph[id].as<ir::Input>() != nullptr) {
       homes[id] = new_buffer({.pool = Pool::input, .index = inputs++});
     } else if (graph[id].as<ir::KvCache>() != nullptr) {
-      homes[id] =
-          new_buffer({Pool::state, [type](ir::Sizes sizes) {
-                        return 4 * type->rows(sizes) * page_tokens * padded_head_size(type->columns());
-                      }});
+      homes[id] = new_buffer({Pool::state, [type](ir::Sizes sizes) {
+                                return 4 * type->rows(sizes) * (page_tokens / 16) *
+                                       halves_in_16_cells(padded_head_size(type->columns()), type->in_bytes);
+                              }});
+    } else if (graph[id].as<ir::State>() != nullptr) {
+      homes[id] = new_buffer({Pool::state, [type](ir::Sizes sizes) { return 4 * type->elements(sizes); }});
     }
   }
 }

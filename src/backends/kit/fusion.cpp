@@ -72,8 +72,12 @@ class Fuser {
     const auto format = [&](const ir::Node& product) {
       return graph_[product.operands[1]].as<ir::Weight>()->format;
     };
-    return head(chain).as<ir::Matmul>() != nullptr && graph_[other].as<ir::Matmul>() != nullptr &&
-           readers_[other] == 1 && graph_[other].operands[0] == head(chain).operands[0] &&
+    const ir::Node& first = head(chain);
+    const std::vector<Id>& in = graph_[other].operands;
+    const bool of_experts = first.as<ir::ExpertMatmul>() != nullptr;
+    return (of_experts || first.as<ir::Matmul>() != nullptr) &&
+           graph_[other].op.index() == first.op.index() && readers_[other] == 1 &&
+           in[0] == first.operands[0] && (!of_experts || in[2] == first.operands[2]) &&
            (!can_gate_ || can_gate_(*format(head(chain)), *format(graph_[other])));
   }
 
@@ -108,8 +112,10 @@ class Fuser {
 void add_fusions(KernelTable& table, std::string_view op) {
   for (const Stage stage :
        {Stage::bias, Stage::activation, Stage::gate, Stage::residual, Stage::last_activation}) {
-    if (stage != Stage::gate || op == ir::Matmul::name)
-      table.add(row_name(op, stage), std::string(op), QUERN_ROLE_FUSION);
+    const bool suits = op == ir::ExpertMatmul::name ? stage == Stage::activation || stage == Stage::gate
+                       : op == ir::MixExperts::name ? stage == Stage::residual
+                                                    : stage != Stage::gate || op == ir::Matmul::name;
+    if (suits) table.add(row_name(op, stage), std::string(op), QUERN_ROLE_FUSION);
   }
 }
 

@@ -15,7 +15,7 @@ namespace quern::kit {
 struct Epilogue {
   ir::Id bias = ir::no_value;
   std::optional<ir::Unary::Function> activation;
-  ir::Id multiplier = ir::no_value;  // a weight; only after a matmul
+  ir::Id multiplier = ir::no_value;  // a weight; only after a product
   ir::Id residual = ir::no_value;
   std::optional<ir::Unary::Function> last_activation;
 };
@@ -28,7 +28,8 @@ struct Group {
   std::vector<KernelId> fusions;
 };
 
-// Adds the rows fuse.OP.bias, .activation, .residual, .last_activation and, for matmul, .gate.
+// Adds the rows fuse.OP.bias, .activation, .residual, .last_activation and, for matmul, .gate. An expert
+// product has only .activation and .gate, and a mix of experts .residual.
 void add_fusions(KernelTable& table, std::string_view op);
 
 // Whether one kernel can multiply by weights of these two formats. By default any can.

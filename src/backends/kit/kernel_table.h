@@ -15,6 +15,9 @@ namespace quern::kit {
 
 using KernelId = int32_t;
 
+// The row of every step that touches a cache in bytes, which answers for that rounding.
+inline constexpr std::string_view byte_cache_row = "layout.byte_cache";
+
 class KernelTable {
  public:
   KernelTable() = default;
@@ -25,6 +28,9 @@ class KernelTable {
   void add(std::string name, std::string op, int32_t role = QUERN_ROLE_KERNEL,
            int32_t rounds = QUERN_ROUNDS_NOTHING, const char* unavailable = nullptr);
 
+  void add_byte_cache() {
+    add(std::string(byte_cache_row), "byte_kv_cache", QUERN_ROLE_LAYOUT, QUERN_ROUNDS_INPUT_TO_INT8);
+  }
   std::span<const quern_plugin_kernel> rows() const { return rows_; }
   std::optional<KernelId> find(std::string_view name) const;
 

@@ -8,7 +8,7 @@ std::vector<bool> symbols_in_launches(const ir::Graph& graph) {
   std::vector<bool> matters(graph.symbols().size());
   for (ir::Id id = 0; id < graph.size(); ++id) {
     std::span<const ir::Id> operands = graph[id].operands;
-    if (graph[id].as<ir::Attention>() != nullptr) operands = operands.first(4);
+    if (graph[id].as<ir::Attention>() != nullptr) operands = operands.first(4);  // sinks have no symbol
     for (const ir::Id operand : operands) {
       if (const ir::Dim& dim = graph[operand].type.shape[0]; !dim.fixed()) matters[dim.symbol] = true;
     }

@@ -17,6 +17,8 @@ struct Site : kit::Site<StepBuilder> {
 
 inline constexpr uint32_t no_function = 0xFF;
 inline constexpr int64_t most_head_size = 512;
+inline constexpr int64_t most_causal_taps = 4;
+inline constexpr int64_t most_delta_key_size = 128;
 
 // As slang/epilogue.slang has them.
 enum EndingPart : uint8_t {
@@ -27,6 +29,7 @@ enum EndingPart : uint8_t {
   with_multiplier = 16,
   with_turns = 32,
   with_slots = 64,
+  with_order = 128,
 };
 inline uint32_t part_if(bool wanted, EndingPart part) { return wanted ? part : 0; }
 
@@ -50,7 +53,7 @@ struct Destination {
   Destination(StepBuilder& steps, const kit::Group& group);
 
   Operand operand(const Frame& frame, Range tokens, Range rows, int64_t width) const;
-  // The end of slang/product.slang's Product.
+  // Its part of slang/product.slang's Product.
   void push(Launch& launch, const Frame& frame, Range tokens) const;
 
   ir::Id node = ir::no_value;
@@ -80,6 +83,7 @@ void emit(const Site& site, const ir::Reduce& op);
 void emit(const Site& site, const ir::TopK& op);
 void emit(const Site& site, const ir::Take& op);
 void emit(const Site& site, const ir::Gather& op);
+void emit(const Site& site, const ir::MixExperts& op);
 
 // emit_elements.cpp
 void emit(const Site& site, const ir::Unary& op);
@@ -87,6 +91,12 @@ void emit(const Site& site, const ir::Binary& op);
 void emit(const Site& site, const ir::Slice& op);
 void emit(const Site& site, const ir::Transpose& op);
 void emit(const Site& site, const ir::Concat& op);
+// From the start of one buffer to these words of another.
+void copy_words(Frame& frame, int from, int to, Range words);
+
+// emit_recurrences.cpp
+void emit(const Site& site, const ir::CausalConv& op);
+void emit(const Site& site, const ir::GatedDelta& op);
 
 // emit_windows.cpp
 void emit(const Site& site, const ir::DepthwiseConv& op);

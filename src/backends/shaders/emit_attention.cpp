@@ -20,15 +20,15 @@ int64_t heads_of(const ir::Type& type) { return type.shape.end()[-2].constant; }
 int64_t tokens_of(const ir::Type& type, ir::Sizes sizes) { return type.rows(sizes) / heads_of(type); }
 
 // Without `slots`, each sequence of `length` tokens starts a new page.
-void write_cells(Frame& frame, const ir::Type& type, int x, int cache, bool of_keys, int64_t pages, int slots,
-                 int64_t length) {
-  const int64_t words = head_words(pages, type.columns());
+void write_cells(Frame& frame, const ir::Type& type, int x, Cache cache, bool of_keys, int64_t pages,
+                 int slots, int64_t length) {
+  const int64_t words = head_words(pages, type.columns(), cache.in_bytes);
   frame.cover({{tokens_of(type, frame.sizes)}, {heads_of(type)}}, [&](Piece piece) {
     const int64_t quads = piece[0].count * piece[1].count * divide_up(type.columns(), 8);
     return Launch({"write_cache"}, divide_up(quads, 128), 12 * word_work * static_cast<double>(quads))
-        .with(piece[0], piece[1], heads_of(type), type.columns(), words / 4, of_keys, length,
+        .with(piece[0], piece[1], heads_of(type), type.columns(), words / 4, of_keys, cache.in_bytes, length,
               Operand{1, slots, piece[0]}, Operand{2, x, piece[0] * (heads_of(type) * type.columns())},
-              result(cache, piece[1] * words));
+              result(of_keys ? cache.keys : cache.values, piece[1] * words));
   });
 }
 
@@ -44,13 +44,14 @@ struct Attention {
   const ir::Type* type;  // of the queries
   int64_t kv_heads;
   float scale;
+  float cap = 0;
   int64_t window = 0;
   bool causal = false;
   Cache cache;
   int queries = kit::no_buffer, positions = kit::no_buffer, table_starts = kit::no_buffer,
       page_table = kit::no_buffer;
   int position_queries = kit::no_buffer, position_keys = kit::no_buffer;
-  int parts = kit::no_buffer, y = kit::no_buffer;
+  int sinks = kit::no_buffer, parts = kit::no_buffer, y = kit::no_buffer;
 
   int64_t heads() const { return heads_of(*type); }
   int64_t group() const { return heads() / kv_heads; }
@@ -58,8 +59,9 @@ struct Attention {
   int64_t width() const { return divide_up(size(), 8); }
   int64_t part_words() const { return 8 * width() + 4; }
 
-  void launch(Frame& frame, const Keys& keys, const Kernel& kernel, int64_t tile_rows, int64_t splits) const {
-    const int64_t words = head_words(keys.pages, size());
+  void launch(Frame& frame, const Keys& keys, Kernel kernel, int64_t tile_rows, int64_t splits) const {
+    kernel.constants.insert(kernel.constants.begin(), {cache.in_bytes, cap != 0});
+    const int64_t words = head_words(keys.pages, size(), cache.in_bytes);
     const int64_t token_words = heads() * size();
     frame.cover(
         {{tokens_of(*type, frame.sizes), divide_up(tile_rows, group())}, {kv_heads}}, [&](Piece piece) {
@@ -67,13 +69,14 @@ struct Attention {
           return Launch(kernel, divide_up(rows, tile_rows) * piece[1].count * splits,
                         8 * static_cast<double>(rows * piece[1].count * size()) *
                             static_cast<double>(keys.longest))
-              .with(piece[0], piece[1], heads(), group(), size(), words / 4, scale,
+              .with(piece[0], piece[1], heads(), group(), size(), words / 4, scale, cap,
                     std::min<int64_t>(window, INT32_MAX), splits, keys.length, keys.longest, causal,
                     Operand{0, cache.keys, piece[1] * words}, Operand{1, cache.values, piece[1] * words},
                     Operand{2, queries, piece[0] * token_words}, Operand{2, positions, piece[0]},
                     Operand{2, table_starts, piece[0]}, Operand{2, page_table, {0, keys.table_entries}},
                     Operand{2, position_queries, piece[0] * token_words},
                     Operand{2, position_keys, {0, (2 * keys.length - 1) * token_words}},
+                    Operand{2, sinks, {0, heads()}},
                     splits == 1 ? result(y, piece[0] * token_words)
                                 : result(parts, piece[0] * (heads() * splits * part_words())));
         });
@@ -126,6 +129,7 @@ void add_attention(const Site& site, Attention job, std::function<Keys(const Fra
   const bool fits = job.size() <= most_matrix_head_size && job.position_keys == kit::no_buffer;
   const auto tensors = fits ? steps.use_if_on("attention.tensors") : std::nullopt;
   const auto many = fits && !tensors ? steps.use_if_on("attention.matrices") : tensors;
+  if (job.cache.in_bytes) steps.use(kit::byte_cache_row);
   steps.read_buffer(job.cache.keys);
   steps.read_buffer(job.cache.values);
   job.queries = site.read(0);
@@ -183,6 +187,7 @@ void emit(const Site& site, const ir::KvWrite& /*op*/) {
   StepBuilder& steps = site.steps;
   const Cache cache = steps.cache(site.in[0]);
   steps.alias(site.id, site.in[0]);
+  if (cache.in_bytes) steps.use(kit::byte_cache_row);
   std::array sources = {kit::no_buffer, kit::no_buffer};
   for (const size_t half : {0, 1}) {
     if (steps.is_absorbed(site.in[1 + half])) continue;
@@ -192,21 +197,30 @@ void emit(const Site& site, const ir::KvWrite& /*op*/) {
   site.add([=, slots = site.read(3), pages = site.made().shape[0], &type = site.type(1)](Frame& frame) {
     for (const size_t half : {0, 1}) {
       if (sources[half] != kit::no_buffer)
-        write_cells(frame, type, sources[half], half == 0 ? cache.keys : cache.values, half == 0,
-                    pages.at(frame.bounds), slots, 1);
+        write_cells(frame, type, sources[half], cache, half == 0, pages.at(frame.bounds), slots, 1);
     }
   });
 }
 
 void emit(const Site& site, const ir::Attention& op) {
+  // The cache has the other bindings, so sinks must lie among the working memory.
+  int sinks = kit::no_buffer;
+  if (const int64_t heads = heads_of(site.type(0)); site.in.size() == 6) {
+    site.steps.use("attention.rows");
+    sinks = site.steps.new_words([=](ir::Sizes) { return heads; });
+    site.add([=, stored = site.read(5)](Frame& frame) { copy_words(frame, stored, sinks, {0, heads}); });
+    site.steps.read_buffer(sinks);
+  }
   const Attention job = {.type = &site.type(0),
                          .kv_heads = heads_of(site.type(1)),
                          .scale = op.scale,
+                         .cap = op.cap,
                          .window = op.window,
                          .cache = site.steps.cache(site.in[1]),
                          .positions = site.read(2),
                          .table_starts = site.read(3),
-                         .page_table = site.read(4)};
+                         .page_table = site.read(4),
+                         .sinks = sinks};
   add_attention(site, job, [pages = site.type(1).shape[0], &table = site.type(4), &op](const Frame& frame) {
     const int64_t entries = table.elements(frame.sizes);
     return Keys{pages.at(frame.bounds),
@@ -228,9 +242,8 @@ void emit(const Site& site, const ir::FullAttention& op) {
   steps.use("full_attention.pages");
   const Cache cache = {steps.new_words(words), steps.new_words(words)};
   site.add([=, keys = site.read(1), values = site.read(2)](Frame& frame) {
-    write_cells(frame, *type, keys, cache.keys, true, pages(frame.sizes), kit::no_buffer,
-                count.at(frame.sizes));
-    write_cells(frame, *type, values, cache.values, false, pages(frame.sizes), kit::no_buffer,
+    write_cells(frame, *type, keys, cache, true, pages(frame.sizes), kit::no_buffer, count.at(frame.sizes));
+    write_cells(frame, *type, values, cache, false, pages(frame.sizes), kit::no_buffer,
                 count.at(frame.sizes));
   });
 

@@ -65,6 +65,10 @@ void emit_walk(const Site& site, uint32_t function, Strided a, Strided b = {}) {
 
 }  // namespace
 
+void copy_words(Frame& frame, int from, int to, Range words) {
+  walk(frame, {.shape = {words.count}}, no_function, {from, {1}}, {}, {to, {1}, words.first});
+}
+
 void emit(const Site& site, const ir::Unary& op) {
   emit_walk(site, static_cast<uint32_t>(op.function), dense(site.read(0), site.made()));
 }

@@ -113,6 +113,21 @@ void emit(const Site& site, const ir::Take& /*op*/) {
   });
 }
 
+void emit(const Site& site, const ir::MixExperts& /*op*/) {
+  site.add([residual = Epilogue(site.steps, site.group).residual, x = site.read(0), logits = site.read(1),
+            picks = site.read(2), y = site.write(), experts = site.type(1).columns(),
+            count = site.type(2).columns(), &type = site.made()](Frame& frame) {
+    frame.for_items({"mix_experts"}, type.elements(frame.sizes), word_work * static_cast<double>(count + 2),
+                    [&](Range items, Launch& launch) {
+                      const Range tokens = items / type.columns();
+                      launch.with(type.columns(), count, experts,
+                                  Operand{0, x, tokens * (count * type.columns())},
+                                  Operand{1, residual, items}, Operand{2, logits, tokens * experts},
+                                  Operand{2, picks, tokens * count}, result(y, items));
+                    });
+  });
+}
+
 // A table larger than a binding is visited piece by piece, and each index finds its row in one of them.
 void emit(const Site& site, const ir::Gather& /*op*/) {
   const Matrix matrix = site.steps.matrix(site.in[0]);

@@ -45,7 +45,7 @@ Destination::Destination(StepBuilder& steps, const kit::Group& group) : node(gro
   }
   // The cache changes early, so nothing else may want its old version.
   const ir::Node* write = can_fuse ? next(ir::KvWrite()) : nullptr;
-  if (write != nullptr && steps.sole_reader(write->operands[0]) != ir::no_value &&
+  if (write != nullptr && !write->type.in_bytes && steps.sole_reader(write->operands[0]) != ir::no_value &&
       steps.is_written(write->operands[0]) && steps.is_written(write->operands[3]) &&
       steps.use_if_on("fuse.cache")) {
     of_keys = write->operands[1] == way.back();

@@ -28,7 +28,8 @@ constexpr auto named_rows = std::to_array<Row>({
     {"matmul.tensors", Need::tensors, QUERN_ROUNDS_TO_F16},
     {"matmul.rows"},
     {"matmul.rows.dot", Need::dot, QUERN_ROUNDS_INPUT_TO_INT8},
-    {"expert_matmul"},
+    {"expert_matmul.rows"},
+    {"expert_matmul.tiles"},
     {"expert_matmul.dot", Need::dot, QUERN_ROUNDS_INPUT_TO_INT8},
     {"attention.rows", Need::nothing, QUERN_ROUNDS_CACHE_TO_F16},
     {"attention.rows.subgroup", Need::subgroups, QUERN_ROUNDS_CACHE_TO_F16},
@@ -46,7 +47,8 @@ constexpr auto named_rows = std::to_array<Row>({
 });
 
 const Row* first_row_for(const ir::Op& op) {
-  const auto found = std::ranges::find(named_rows, name_of(op), &Row::op);
+  const bool is_damped = std::holds_alternative<ir::DampedAttention>(op);
+  const auto found = std::ranges::find(named_rows, is_damped ? ir::Attention::name : name_of(op), &Row::op);
   return found == named_rows.end() ? nullptr : &*found;
 }
 
@@ -68,7 +70,10 @@ void add_kernels(kit::KernelTable& table, const Abilities& device) {
   for (const ir::Op& op : ir::all_ops()) {
     if (has_one_row(op)) table.add(std::string(name_of(op)), std::string(name_of(op)));
   }
-  for (const std::string_view op : {ir::Matmul::name, ir::DepthwiseConv::name}) add_fusions(table, op);
+  for (const std::string_view op :
+       {ir::Matmul::name, ir::DepthwiseConv::name, ir::ExpertMatmul::name, ir::MixExperts::name})
+    add_fusions(table, op);
+  table.add_byte_cache();
   table.add("fuse.norm", "matmul", QUERN_ROLE_FUSION);
   table.add("fuse.rope", "attention", QUERN_ROLE_FUSION);
   table.add("fuse.cache", "attention", QUERN_ROLE_FUSION, QUERN_ROUNDS_CACHE_TO_F16);
@@ -88,7 +93,13 @@ std::string refusal(const ir::Graph& graph, ir::Id id, const kit::Switches& swit
       return fmt::format("it takes more than the {} bytes of one allocation",
                          with_commas(device.block_bytes));
   }
+  if (node.as<ir::ByteKvCache>() != nullptr) return switches.refusal(kit::byte_cache_row);
   if (node.operands.empty() || node.as<ir::Reshape>() != nullptr) return "";
+  const ir::Shape& first = graph[node.operands[0]].type.shape;
+  if (node.as<ir::CausalConv>() != nullptr && first[1].constant >= most_causal_taps)
+    return fmt::format("it has more than {} taps", most_causal_taps);
+  if (node.as<ir::GatedDelta>() != nullptr && first[2].constant > most_delta_key_size)
+    return fmt::format("its keys are larger than {}", most_delta_key_size);
   if (node.as<ir::Attention>() != nullptr || node.as<ir::FullAttention>() != nullptr) {
     if (graph[node.operands[0]].type.columns() > most_head_size)
       return fmt::format("its heads are larger than {}", most_head_size);

@@ -86,13 +86,14 @@ int64_t RowsShape::groups(int64_t tokens, int64_t rows) const {
 }
 
 // Wide tiles load less for each product, if there are enough of them, and they are not half empty.
-Tiling best_tiling(Method method, const Matrix& matrix, int64_t tokens, const Abilities& device) {
+Tiling best_tiling(Method method, const Matrix& matrix, int64_t tokens, const Abilities& device,
+                   int64_t matrices) {
   const std::vector<Tiling> tilings = method == Method::matrices  ? matrix_tilings(matrix, device)
                                       : method == Method::tensors ? tensor_tilings(matrix, tokens)
                                                                   : plain_tilings(method, matrix);
   for (const Tiling& tiling : tilings) {
     if (device.is_roomy && 2 * tokens > tiling.tokens && 2 * matrix.rows > tiling.rows &&
-        tiling.groups(tokens, matrix.rows) >= device.parallel_groups)
+        matrices * tiling.groups(tokens, matrix.rows) >= device.parallel_groups)
       return tiling;
   }
   return tilings.back();

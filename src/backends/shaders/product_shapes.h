@@ -33,6 +33,8 @@ struct Tiling {
   }
 };
 
-Tiling best_tiling(Method method, const Matrix& matrix, int64_t tokens, const Abilities& device);
+// For `tokens` with each of so many matrices.
+Tiling best_tiling(Method method, const Matrix& matrix, int64_t tokens, const Abilities& device,
+                   int64_t matrices = 1);
 
 }  // namespace quern::shaders

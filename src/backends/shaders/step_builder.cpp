@@ -46,7 +46,7 @@ void StepBuilder::place_sources() {
       homes[id] = new_buffer({.pool = Pool::input, .index = inputs++});
     } else if (graph[id].as<ir::KvCache>() != nullptr) {
       const kit::Buffer half = {Pool::state, [type = &graph[id].type](ir::Sizes bounds) {
-                                  return 4 * head_words(type->rows(bounds), type->columns());
+                                  return 4 * head_words(type->rows(bounds), type->columns(), type->in_bytes);
                                 }};
       homes[id] = new_buffer(half);
       new_buffer(half);
@@ -54,7 +54,7 @@ void StepBuilder::place_sources() {
   }
 }
 
-Cache StepBuilder::cache(Id id) const { return {homes[id], homes[id] + 1}; }
+Cache StepBuilder::cache(Id id) const { return {homes[id], homes[id] + 1, graph[id].type.in_bytes}; }
 
 Matrix StepBuilder::matrix(Id id) const {
   const ir::Type& type = graph[id].type;
@@ -81,6 +81,11 @@ Operand StepBuilder::codebook(const Format& format) {
 
 int StepBuilder::new_words(std::function<int64_t(ir::Sizes)> words) {
   return new_scratch([words = std::move(words)](ir::Sizes bounds) { return 4 * words(bounds); });
+}
+
+int StepBuilder::new_state(std::function<int64_t(ir::Sizes)> words) {
+  return write_buffer(
+      new_buffer({Pool::state, [words = std::move(words)](ir::Sizes bounds) { return 4 * words(bounds); }}));
 }
 
 Step& StepBuilder::add(Id node, std::function<void(Frame&)> launch) {

@@ -12,6 +12,7 @@ namespace quern::shaders {
 struct Cache {
   int keys = kit::no_buffer;
   int values = kit::no_buffer;
+  bool in_bytes = false;
 };
 
 class StepBuilder : public kit::StepLedger {
@@ -23,6 +24,7 @@ class StepBuilder : public kit::StepLedger {
   // These give buffers.
   int read_numbers(std::vector<uint32_t> numbers);
   int new_words(std::function<int64_t(ir::Sizes)> words);
+  int new_state(std::function<int64_t(ir::Sizes)> words);
   // What kernels look up this format's codes in, if anything.
   Operand codebook(const Format& format);
   // Of any version.
@@ -52,8 +54,8 @@ class StepBuilder : public kit::StepLedger {
 };
 
 // The words of one head's keys, or values, in this many pages.
-inline int64_t head_words(int64_t pages, int64_t head_size) {
-  return pages * ir::page_tokens * round_up(head_size, 8) / 2;
+inline int64_t head_words(int64_t pages, int64_t head_size, bool in_bytes = false) {
+  return pages * ir::page_tokens * round_up(head_size, 8) / 32 * (in_bytes ? 9 : 16);
 }
 
 }  // namespace quern::shaders

@@ -33,8 +33,17 @@ class Sample {
     if (op == ir::Matmul::name) {
       add_products(*format, row.starts_with("matmul.rows"));
     } else if (op == ir::ExpertMatmul::name) {
-      outputs_ = {apply(ir::ExpertMatmul(), input({2, 1, 512}), weight(*format, {3, 20, 512}),
-                        top_k(input({2, 3}), 2))};
+      const int64_t tokens = row.ends_with("tiles") ? 20 : 2;
+      outputs_ = {apply(ir::ExpertMatmul(), input({tokens, 1, 512}), weight(*format, {3, 20, 512}),
+                        top_k(input({tokens, 3}), 2))};
+    } else if (op == ir::MixExperts::name) {
+      outputs_ = {apply(ir::MixExperts(), image, input({9, 12}), top_k(input({9, 12}), 10))};
+    } else if (op == ir::CausalConv::name) {
+      outputs_ = {apply(ir::CausalConv{1}, builder_.add(ir::State{{3, 3, 700}}), x, input({4, 700}),
+                        indices(3, 1, -1), indices(3, 1))};
+    } else if (op == ir::GatedDelta::name) {
+      outputs_ = {apply(ir::GatedDelta{1e-6F}, builder_.add(ir::State{{3, 2, 128, 222}}), x, input({3, 2}),
+                        input({3, 2}), input({2}), indices(3, 1, -1), indices(3, 1))};
     } else if (op == ir::Gather::name) {
       outputs_ = {
           gather(format != nullptr ? weight(*format, {20, 256}) : input({20, 9}), top_k(input({20}), 5))};

@@ -10,10 +10,36 @@ namespace {
 
 // Where no instruction reads F16, many rows share a segment's pages as floats. The sums are the same.
 #ifdef __wasm__
-constexpr int64_t widened_pages = segment_tokens / page_tokens;
+constexpr bool widens_halves = true;
 #else
-constexpr int64_t widened_pages = 0;
+constexpr bool widens_halves = false;
 #endif
+
+int64_t widened_floats(const CacheLayout& layout) {
+  return widens_halves || layout.in_bytes ? segment_tokens / page_tokens * layout.head_total() : 0;
+}
+
+void widen_bytes(const CacheLayout& layout, const uint16_t* page, float* target) {
+  const auto* codes = reinterpret_cast<const uint8_t*>(page);
+  const auto* scales = reinterpret_cast<const float*>(codes + layout.head_total());
+  const auto widen = [&](int64_t i, F32 scale) {
+    store(target + i, to_float(as<I32>(load_u8(codes + i)) - 128) * scale);
+  };
+  for (int64_t i = 0; i < layout.keys_size(); i += lanes)
+    widen(i, load(scales + i / (block_columns * page_tokens) * page_tokens + i % page_tokens));
+  for (int64_t i = layout.keys_size(); i < layout.head_total(); i += lanes)
+    widen(i, splat(scales[i / block_columns]));
+}
+
+// Gives the scale. The codes lie `stride` apart.
+float round_to_bytes(const float* x, uint8_t* codes, int64_t stride) {
+  uint32_t largest = 0;  // as bits, NaN is the largest of all
+  for (int i = 0; i < block_columns; ++i) largest = std::max(largest, as<uint32_t>(x[i]) & 0x7FFFFFFF);
+  const float inverse = 127 / std::max(as<float>(largest), 1e-36F);
+  for (int i = 0; i < block_columns; ++i)
+    codes[i * stride] = static_cast<uint8_t>(as<uint32_t>(x[i] * inverse + 0x1.8p23F) + 128);
+  return as<float>(largest) / 127;
+}
 
 // The query heads of one KV head, for tokens of one sequence: row = token x group + head.
 class QueryRows {
@@ -25,7 +51,7 @@ class QueryRows {
         group_(job.group()),
         count_((tokens.end - tokens.begin) * group_),
         widened_(reinterpret_cast<float*>(workspace)),
-        scores_(widened_ + widened_pages * job.layout.head_total()),
+        scores_(widened_ + widened_floats(job.layout)),
         partials_(scores_ + tile_rows * segment_tokens),
         queries_(partials_ + (tile_rows + count_) * job.layout.partial_floats()) {
     const int64_t width = group_ * job.layout.head_size;
@@ -37,7 +63,7 @@ class QueryRows {
   }
 
   static int64_t workspace_floats(const CacheLayout& layout, int64_t rows) {
-    return widened_pages * layout.head_total() + tile_rows * segment_tokens +
+    return widened_floats(layout) + tile_rows * segment_tokens +
            (tile_rows + rows) * layout.partial_floats() + rows * layout.head_size;
   }
 
@@ -59,16 +85,18 @@ class QueryRows {
         for (int64_t row = 0; row < rows; ++row) take(first + row, partial(row));
       }
     };
-    if constexpr (widened_pages > 0) {
+    if (layout.in_bytes || (widens_halves && count_ > 2 * tile_rows)) {
       std::array<bool, segment_tokens / page_tokens> is_widened = {};
       const auto widened = [&](int64_t page) {
         float* target = widened_ + page * layout.head_total();
         if (std::exchange(is_widened[page], true)) return target;
         const uint16_t* cells = stored(page);
-        for (int64_t i = 0; i < layout.head_total(); i += lanes) store(target + i, load_f16(cells + i));
+        if (layout.in_bytes) widen_bytes(layout, cells, target);
+        for (int64_t i = 0; !layout.in_bytes && i < layout.head_total(); i += lanes)
+          store(target + i, load_f16(cells + i));
         return target;
       };
-      if (count_ > 2 * tile_rows) return take_tiles(widened);
+      return take_tiles(widened);
     }
     take_tiles(stored);
   }
@@ -103,13 +131,19 @@ class QueryRows {
                             false, page + 1 < pages.end ? keys(page + 1) : values(pages.begin)});
     }
     const Range span = {any.begin - any.begin % lanes, round_up(any.end, lanes)};
-    for (int64_t row = 0; row < rows; ++row)
-      weigh(scores_ + row * segment_tokens, span, seen[row], partial(row));
+    const float cap = job_.op.cap * std::numbers::log2e_v<float>;
+    for (int64_t row = 0; row < rows; ++row) {
+      float* scores = scores_ + row * segment_tokens;
+      for (int64_t i = span.begin; cap != 0 && i < span.end; i += lanes)
+        store(scores + i, tanh(load(scores + i) * (1 / cap)) * cap);
+      weigh(scores, span, seen[row], partial(row));
+    }
 
     // Only cells that some row sees are read: the others may hold anything.
     const bool tiles_follow = first_row + rows < count_;
     const int64_t next_page =
-        can_prefetch && !tiles_follow && start + any.end <= last_position ? pages.end : pages.begin;
+        can_prefetch && !layout.in_bytes && !tiles_follow && start + any.end <= last_position ? pages.end
+                                                                                              : pages.begin;
     for (int64_t page = pages.begin; page < pages.end; ++page) {
       const Range cells = {std::max(any.begin, page * page_tokens),
                            std::min(any.end, (page + 1) * page_tokens)};
@@ -143,6 +177,12 @@ Partial stored_partial(const Attention& job, int64_t token, int64_t head, int64_
           job.layout.padded_size()};
 }
 
+void finish_head(const Attention& job, Writer& writer, int64_t token, int64_t head, const Partial& partial) {
+  if (job.sinks != nullptr && partial.total() != 0)
+    partial.total() += std::exp2(job.sinks[head] * std::numbers::log2e_v<float> - partial.highest());
+  write_head(writer, job.layout.head_size, token, head, partial);
+}
+
 void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_t* workspace) {
   const QueryRows rows(job, kv_head, tokens, workspace);
   Range segments = {INT64_MAX, 0};
@@ -156,7 +196,7 @@ void attend_sequence(const Attention& job, int64_t kv_head, Range tokens, uint8_
   }
   Writer writer(job.output);
   for (int64_t row = 0; row < rows.count(); ++row) {
-    write_head(writer, job.layout.head_size, rows.token(row), rows.head(row), rows.running(row));
+    finish_head(job, writer, rows.token(row), rows.head(row), rows.running(row));
   }
 }
 
@@ -200,7 +240,7 @@ void merge_segments(const Attention& job, Range rows, uint8_t* workspace) {
     for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
       merged.merge(stored_partial(job, token, row % job.heads, segment));
     }
-    write_head(writer, job.layout.head_size, token, row % job.heads, merged);
+    finish_head(job, writer, token, row % job.heads, merged);
   }
 }
 
@@ -209,6 +249,18 @@ void write_cache(const CacheWrite& write, int64_t head, Range tokens) {
   for (int64_t token = tokens.begin; token < tokens.end; ++token) {
     const int64_t cell = write.slots[token] % page_tokens;
     uint16_t* keys = write.cache + layout.offset(write.slots[token] / page_tokens, head);
+    if (layout.in_bytes) {
+      auto* codes = reinterpret_cast<uint8_t*>(keys);
+      auto* scales = reinterpret_cast<float*>(codes + layout.head_total());
+      for (int64_t i = 0; i < layout.head_size; i += block_columns) {
+        const int64_t at = (token * layout.heads + head) * layout.head_size + i;
+        const int64_t value = layout.keys_size() + cell * layout.head_size + i;
+        scales[i / block_columns * page_tokens + cell] =
+            round_to_bytes(write.keys + at, codes + i * page_tokens + cell, page_tokens);
+        scales[value / block_columns] = round_to_bytes(write.values + at, codes + value, 1);
+      }
+      continue;
+    }
     uint16_t* values = keys + layout.keys_size() + cell * layout.padded_size();
     for (int64_t i = 0; i < layout.head_size; i += lanes) {
       const int64_t at = (token * layout.heads + head) * layout.head_size + i;

@@ -118,7 +118,11 @@ void finish(const Product& job, Range strips, Range rows, Workspace& workspace) 
   Writer writer(output);
   for_each_total(totals, strips, rows,
                  [&](const Floats& sums, int64_t row, int64_t column) QUERN_INLINE_LAMBDA {
-                   if (output.values != nullptr) fetch_ahead(output.values, row, column);
+                   if (job.output_rows != nullptr) {
+                     row = job.output_rows[row];
+                   } else if (output.values != nullptr) {
+                     fetch_ahead(output.values, row, column);
+                   }
                    writer.write(row, column, output.columns - column, sums);
                  });
 }
@@ -230,8 +234,8 @@ int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, 
 void run_product(const Product& product, Range units, uint8_t* workspace) {
   const ProductPlan plan(product.weight, product.multiplier, product.output.rows);
   const bool direct = plan.all_floats && product.multiplier.format == nullptr &&
-                      product.output.blocks == nullptr && is_cheap(product.epilogue.activation) &&
-                      is_cheap(product.epilogue.last_activation);
+                      product.output.blocks == nullptr && product.output_rows == nullptr &&
+                      is_cheap(product.epilogue.activation) && is_cheap(product.epilogue.last_activation);
   const int64_t all_strips = product.weight.strips();
   while (units.begin < units.end) {
     const int64_t first_row = units.begin / all_strips * plan.group_rows;

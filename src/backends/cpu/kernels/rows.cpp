@@ -54,6 +54,16 @@ void normalise(const float* x, const float* gain, const float* bias, float epsil
   });
 }
 
+void mix_rows(const float* x, std::span<const float> weights, const float* residual, float* y,
+              int64_t columns) {
+  for (int64_t i = 0; i < columns; i += lanes) {
+    F32 sum = {};
+    for (int64_t row = 0; row < std::ssize(weights); ++row)
+      sum = fma(load_some(x + row * columns + i, columns - i), splat(weights[row]), sum);
+    store_some(y + i, columns - i, residual == nullptr ? sum : sum + load_some(residual + i, columns - i));
+  }
+}
+
 void write_row(const float* x, const Activations& output, int64_t row) {
   Writer(output).write_each(row, 0, output.columns,
                             [&](int64_t i, int64_t left) { return load_some(x + i, left); });

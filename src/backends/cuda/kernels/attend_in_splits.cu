@@ -18,7 +18,16 @@ struct Cells16 {
   uint4 parts[2][Size / 32];
 
   // Cells outside the range may hold anything, and become zeros.
-  __device__ void load(const half* cells, int begin, int end) {
+  __device__ void load(const half* cells, int begin, int end, bool in_bytes) {
+    if (in_bytes) {
+#pragma unroll
+      for (int i = 0; i < Size / 16; ++i) {
+        const int cell = threadIdx.x % 32 / 4 + i % 2 * 8;
+        parts[i % 2][i / 2] =
+            cell >= begin && cell < end ? widened(cells, cell, threadIdx.x % 4 + i / 2 * 4, Size) : uint4{};
+      }
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int cell = threadIdx.x % 32 / 4 + 8 * i;
@@ -40,7 +49,8 @@ template <int Size>
 class Softmax {
  public:
   // Of the 16 cells, those from `begin` to `end` count. `query` is this lane's part of head lane / 4's.
-  __device__ void weigh(const uint4* query, const Cells16<Size>& keys, float scale, int begin, int end) {
+  __device__ void weigh(const uint4* query, const Cells16<Size>& keys, const Attention& job, int begin,
+                        int end) {
     float scores[2][4] = {};
 #pragma unroll
     for (int j = 0; j < Size / 32; ++j) {
@@ -52,12 +62,14 @@ class Softmax {
         multiply_add(scores[i], a[1], keys.parts[i][j].z, keys.parts[i][j].w);
       }
     }
+    float own[] = {scores[0][0], scores[0][1], scores[1][0], scores[1][1]};
+    make_scores(job, own);
     float top = highest_;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int cell = i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
       float& score = scores[i / 2][i % 2];
-      score = cell >= begin && cell < end ? score * scale : -INFINITY;
+      score = cell >= begin && cell < end ? own[i] : -INFINITY;
       top = fmaxf(top, score);
     }
     top = across_quad(top, Max());
@@ -147,17 +159,17 @@ struct Merged {
 template <int Size, bool Bulk>
 class CellStream {
  public:
-  static constexpr int half_bytes = 2 * step_cells * Size;
-
-  __device__ CellStream(uint8_t* room, Delivery* delivery, bool read_once)
-      : room_(room), delivery_(delivery), policy_(cache_policy(read_once)) {
+  __device__ CellStream(uint8_t* room, Delivery* delivery, bool read_once, bool in_bytes)
+      : room_(room), delivery_(delivery), policy_(cache_policy(read_once)), in_bytes_(in_bytes) {
     if (Bulk && threadIdx.x % 32 == 0) delivery->prepare(2), publish_shared();
     __syncwarp();
   }
 
-  __device__ static void ask_for(const half* keys) {
-    prefetch(keys, half_bytes);
-    prefetch(keys + page_tokens * Size, half_bytes);
+  __device__ int step_halves() const { return halves_in_16_cells(Size, in_bytes_); }
+
+  __device__ void ask_for(const half* keys) const {
+    prefetch(keys, 2 * step_halves());
+    prefetch(values_of(keys), 2 * step_halves());
   }
 
   __device__ void start(const half* keys) {
@@ -165,21 +177,27 @@ class CellStream {
     if constexpr (!Bulk) return ask_for(keys);
     __syncwarp();
     if (threadIdx.x % 32 != 0) return;
-    delivery_->start(room_, keys, half_bytes, policy_);
-    delivery_->start(room_ + half_bytes, keys + page_tokens * Size, half_bytes, policy_);
+    delivery_->start(room_, keys, 2 * step_halves(), policy_);
+    delivery_->start(room_ + 2 * step_halves(), values_of(keys), 2 * step_halves(), policy_);
   }
 
-  __device__ void take(Cells16<Size>& keys, Cells16<Size>& values, int begin, int end) {
-    if constexpr (Bulk) delivery_->await(parity_), parity_ ^= 1;
-    const half* source = Bulk ? reinterpret_cast<const half*>(room_) : keys_;
-    keys.load(source, begin, end);
-    values.load(source + (Bulk ? step_cells : page_tokens) * Size, begin, end);
+  // Gives the keys and the values.
+  __device__ std::pair<const half*, const half*> await() {
+    if constexpr (!Bulk) return {keys_, values_of(keys_)};
+    delivery_->await(parity_), parity_ ^= 1;
+    const auto* keys = reinterpret_cast<const half*>(room_);
+    return {keys, keys + step_halves()};
   }
 
  private:
+  __device__ const half* values_of(const half* keys) const {
+    return keys + page_tokens / step_cells * step_halves();
+  }
+
   uint8_t* room_;
   Delivery* delivery_;
   uint64_t policy_;
+  bool in_bytes_;
   const half* keys_;
   int parity_ = 0;
 };
@@ -221,10 +239,10 @@ __global__ void __launch_bounds__(32 * warps, Size <= 128 ? 2 : 1)
   const int lane = threadIdx.x % 32;
   auto* room = shared.rooms[threadIdx.x / 32];
   CellStream<Size, Bulk> stream(reinterpret_cast<uint8_t*>(room), &shared.deliveries[threadIdx.x / 32],
-                                is_long);
+                                is_long, job.in_bytes);
   const auto page_at = [&](int first) { return first < end ? sight.page_of(job, first) : 0; };
   const auto keys_at = [&](int page, int first) {
-    return keys_in(job, page, kv_head, Size) + first % page_tokens * Size;
+    return keys_in(job, page, kv_head, Size) + first % page_tokens / step_cells * stream.step_halves();
   };
   const half* first_keys = keys_at(page_at(cell), cell);
   int next_page = page_at(cell + round_cells);
@@ -245,17 +263,21 @@ __global__ void __launch_bounds__(32 * warps, Size <= 128 ? 2 : 1)
   const auto* query = reinterpret_cast<const uint4*>(shared.queries[min(lane / 4, heads - 1)]) + lane % 4;
   for (; cell < end; cell += round_cells) {
     Cells16<Size> keys, values;
-    stream.take(keys, values, sight.begin - cell, end - cell);
+    const auto [key_cells, value_cells] = stream.await();
+    keys.load(key_cells, sight.begin - cell, end - cell, job.in_bytes);
+    // The largest heads leave no registers for both at once.
+    if (Size <= most_tiled_head_size) values.load(value_cells, sight.begin - cell, end - cell, job.in_bytes);
     if (cell + round_cells < end) stream.start(keys_at(next_page, cell + round_cells));
     next_page = page_at(cell + 2 * round_cells);
-    softmax.weigh(query, keys, job.scale * log2_e, sight.begin - cell, end - cell);
+    softmax.weigh(query, keys, job, sight.begin - cell, end - cell);
+    if (Size > most_tiled_head_size) values.load(value_cells, sight.begin - cell, end - cell, job.in_bytes);
     softmax.add(values);
   }
   softmax.store(room, heads);
   __syncthreads();
 
   const auto give = [&](const Merged& merged, int head, int piece) {
-    merged.sums.times(merged.total == 0 ? 0 : __fdividef(1, merged.total))
+    merged.sums.times(last_factor(job, first_head + head, merged.highest, merged.total))
         .put<true>(job.y + (int64_t{token} * job.heads + first_head + head) * job.head_size, 4 * piece,
                    job.head_size);
   };
@@ -286,6 +308,7 @@ __global__ void __launch_bounds__(32 * warps, Size <= 128 ? 2 : 1)
 }  // namespace
 
 int64_t splits_shared_bytes(int head_size) {
+  if (head_size > most_tiled_head_size) return sizeof(Shared<most_split_head_size, false>);
   int64_t bytes = 0;
   with_head_size(head_size, [&](auto size) { bytes = sizeof(Shared<size, false>); });
   return bytes;
@@ -296,6 +319,12 @@ void attend_in_splits(const Queue& queue, const Attention& job, float* partials,
   const int64_t blocks = job.tokens * job.kv_heads * blocks_for(group, split_heads);
   const int64_t splits =
       std::clamp<int64_t>(std::min(queue.multiprocessors, most_split_blocks) / blocks, 1, most_splits);
+  if (job.head_size > most_tiled_head_size) {
+    constexpr int size = most_split_head_size;
+    return launch(queue, splits_kernel<size, false>, dim3(blocks, splits), 32 * warps,
+                  sizeof(Shared<size, false>), job, reinterpret_cast<Partial<size>*>(partials),
+                  queue.counters);
+  }
   with_head_size(job.head_size, [&](auto size) {
     static_assert(attention_partial_bytes(size) == most_split_blocks * split_heads * sizeof(Partial<size>));
     launch(queue, bulk ? splits_kernel<size, true> : splits_kernel<size, false>, dim3(blocks, splits),

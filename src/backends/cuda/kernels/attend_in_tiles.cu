@@ -21,7 +21,16 @@ struct Page {
   }
 
   // Cells outside the range may hold anything, and become zeros.
-  __device__ void fetch(const half* source, int begin, int end) const {
+  __device__ void fetch(const half* source, int begin, int end, bool in_bytes) const {
+    if (in_bytes) {
+#pragma unroll 4
+      for (unsigned piece = threadIdx.x; piece < page_tokens * Size / 8; piece += threads) {
+        const int cell = piece / (Size / 8);
+        *reinterpret_cast<uint4*>(at(cell, piece % (Size / 8))) =
+            cell >= begin && cell < end ? widened(source, cell, piece % (Size / 8), Size) : uint4{};
+      }
+      return;
+    }
 #pragma unroll
     for (int i = 0; i < page_tokens * Size / 8 / threads; ++i) {
       const unsigned piece = threadIdx.x + threads * i;
@@ -46,12 +55,11 @@ struct Queries {
   }
 
   // Of the page's cells, query i sees those from begin[i] to end[i].
-  __device__ void attend(Page<Size> keys, Page<Size> page_values, float scale, const int (&begin)[2],
+  __device__ void attend(Page<Size> keys, Page<Size> page_values, const Attention& job, const int (&begin)[2],
                          const int (&end)[2]) {
     float scores[32] = {};
     score(keys, scores);
-#pragma unroll
-    for (float& score : scores) score *= scale;
+    make_scores(job, scores);
     if (max(begin[0], begin[1]) > 0 || min(end[0], end[1]) < page_tokens) {
 #pragma unroll
       for (int i = 0; i < 32; ++i) {
@@ -213,8 +221,9 @@ __device__ void attend_block(const Attention& job, uint8_t* shared) {
       const half* keys = keys_in(job, page, kv_head, Size);
       const int first = number * page_tokens;
       if (number + 1 < end_page) page = all.page_of(job, first + page_tokens);
-      keys_page(number).fetch(keys, all.begin - first, all.end - first);
-      values_page(number).fetch(keys + page_tokens * Size, all.begin - first, all.end - first);
+      keys_page(number).fetch(keys, all.begin - first, all.end - first, job.in_bytes);
+      values_page(number).fetch(keys + page_tokens / 16 * halves_in_16_cells(Size, job.in_bytes),
+                                all.begin - first, all.end - first, job.in_bytes);
       end_batch();
     };
     __syncthreads();
@@ -226,7 +235,7 @@ __device__ void attend_block(const Attention& job, uint8_t* shared) {
       if constexpr (buffers == 2) fetch(number + 1);
       // CUDA 13.0's assembler reuses the registers of a warpgroup's A operand if the loop never changes it.
       if constexpr (Warpgroups) queries.flip(job.heads >> 31);
-      queries.attend(keys_page(number), values_page(number), job.scale * log2_e, begin, end);
+      queries.attend(keys_page(number), values_page(number), job, begin, end);
       if constexpr (buffers == 1) __syncthreads(), fetch(number + 1);
 #pragma unroll
       for (int i = 0; i < 2; ++i) begin[i] -= page_tokens, end[i] -= page_tokens;
@@ -238,7 +247,7 @@ __device__ void attend_block(const Attention& job, uint8_t* shared) {
     const float total = across_quad(queries.total[i], Add());
     if (token_of(i) >= end_token) continue;
     float* y = job.y + (token_of(i) * job.heads + head_of(i)) * job.head_size;
-    const float factor = total == 0 ? 0 : 1 / total;
+    const float factor = last_factor(job, head_of(i), queries.highest[i], total);
 #pragma unroll
     for (int r = 0; r < Size / 8; ++r) {
       Numbers<2> pair;

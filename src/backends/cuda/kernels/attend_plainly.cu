@@ -22,13 +22,17 @@ __global__ void __launch_bounds__(128) plain_kernel(const __grid_constant__ Atte
   float total = 0;
   for (int first = sight.begin - sight.begin % 32; first < sight.end; first += 32) {
     const half* keys = keys_in(job, sight.page_of(job, first), head / (job.heads / job.kv_heads), padded) +
-                       first % page_tokens * padded;
+                       first % page_tokens / 16 * halves_in_16_cells(padded, job.in_bytes);
+    const auto eight = [&](int cell, int piece) {
+      return job.in_bytes ? widened(keys, cell, piece, padded)
+                          : reinterpret_cast<const uint4*>(keys + cell * padded)[piece];
+    };
     float score = -INFINITY;
     if (first + lane >= sight.begin && first + lane < sight.end) {
       score = 0;
       for (int column = 0; column < size; column += 8) {
         const Numbers<8> query = query_part<8, false>(job, token, head, column);
-        const uint4 key = *reinterpret_cast<const uint4*>(keys + lane * padded + column);
+        const uint4 key = eight(lane, column / 8);
         const uint32_t pairs[] = {key.x, key.y, key.z, key.w};
 #pragma unroll
         for (int i = 0; i < 4; ++i)
@@ -45,7 +49,7 @@ __global__ void __launch_bounds__(128) plain_kernel(const __grid_constant__ Atte
           for (int i = 0; i < 8; ++i) score += query.at[i] * part.at[i];
         }
       }
-      score *= job.scale * log2_e;
+      score = job.cap != 0 ? capped_score(job, score) : score * job.scale * log2_e;
     }
     const float top = fmaxf(highest, across_warp(score, Max()));
     const float fade = exp2f(highest - top);
@@ -54,12 +58,23 @@ __global__ void __launch_bounds__(128) plain_kernel(const __grid_constant__ Atte
     highest = top;
     for (int i = lane; i < padded; i += 32) {
       float sum = 0;
-      for (int cell = max(sight.begin - first, 0); cell < min(sight.end - first, 32); ++cell)
-        sum += __shfl_sync(all_lanes, weight, cell) * __half2float(keys[(page_tokens + cell) * padded + i]);
+      for (int cell = max(sight.begin - first, 0); cell < min(sight.end - first, 32); ++cell) {
+        half value;
+        if (job.in_bytes) {
+          const uint4 words = eight(page_tokens + cell, i / 8);
+          const half2 pair = halves_of(i % 8 < 4   ? (i % 4 < 2 ? words.x : words.y)
+                                       : i % 4 < 2 ? words.z
+                                                   : words.w);
+          value = i % 2 == 0 ? __low2half(pair) : __high2half(pair);
+        } else {
+          value = keys[(page_tokens + cell) * padded + i];
+        }
+        sum += __shfl_sync(all_lanes, weight, cell) * __half2float(value);
+      }
       if (i < size) y[i] = y[i] * fade + sum;
     }
   }
-  for (int i = lane; i < size && total != 0; i += 32) y[i] /= total;
+  for (int i = lane; i < size; i += 32) y[i] *= last_factor(job, head, highest, total);
 }
 
 }  // namespace

@@ -86,7 +86,42 @@ void rotate(const Queue& queue, const float* x, Rotations rotations, int64_t tok
   });
 }
 
+// A thread has one block of 32, of the keys or of the values.
+void write_bytes(const Queue& queue, const CacheWrite& job) {
+  const int size = job.cells.head_size;
+  const int padded = padded_head_size(size);
+  for_each(queue, job.tokens * job.cells.heads * 2 * (padded / 32), [=] __device__(int64_t token) {
+    const auto column = static_cast<int>(32 * split_off(token, padded / 32));
+    const auto of_values = static_cast<int>(split_off(token, 2));
+    const float* row = (of_values != 0 ? job.values : job.keys) + token * size;
+    const int64_t head = split_off(token, job.cells.heads);
+    Numbers<32> x = Numbers<32>::of<true>(row, column, size);
+    if (of_values == 0) x = turned(x, turns<32>(job.cells.rotations, token, column));
+    uint32_t largest = 0;  // as bits, NaN is the largest of all
+#pragma unroll
+    for (const float number : x.at) largest = max(largest, __float_as_uint(number) & 0x7FFFFFFF);
+    const float inverse = 127 / fmaxf(__uint_as_float(largest), 1e-36F);
+    const int32_t slot = job.cells.slots[token];
+    const int64_t run = ((slot / page_tokens * int64_t{job.cells.heads} + head) * 2 + of_values) * 4 +
+                        slot % page_tokens / 16;
+    auto* codes = static_cast<uint8_t*>(job.cells.cache) + run * 2 * halves_in_16_cells(padded, true);
+    const int first = slot % 16 * padded + column;
+#pragma unroll
+    for (int i = 0; i < 32; i += 4) {
+      uint32_t word = 0;
+#pragma unroll
+      for (int byte = 0; byte < 4; ++byte)
+        word |= (__float2int_rn(x.at[i + byte] * inverse) + 128 & 255) << 8 * byte;
+      *reinterpret_cast<uint32_t*>(codes + first + i) = word;
+    }
+    // Readers widen to F16, so the scale saturates.
+    const float scale = __uint_as_float(largest) / 127;
+    reinterpret_cast<float*>(codes + 16 * padded)[first / 32] = scale > 515 ? 515 : scale;
+  });
+}
+
 void write_cache(const Queue& queue, const CacheWrite& job) {
+  if (job.cells.in_bytes) return write_bytes(queue, job);
   const int size = job.cells.head_size;
   const int64_t runs = padded_head_size(size) / 4;
   for_each(queue, job.tokens * job.cells.heads * runs, [=] __device__(int64_t token) {

@@ -231,8 +231,9 @@ __device__ void end_block(const Job& job, const Product& product, const Sums& su
       const auto at = [&](int column) {
         return reinterpret_cast<Numbers<Count>&>(sums.at(token, column)).times(scale[i]);
       };
-      endings[i].store(product, first_token + token, at(offset),
-                       gated ? at(width / 2 + offset) : Numbers<Count>(1));
+      const int64_t row =
+          job.products.order != nullptr ? job.products.order[first_token + token] : first_token + token;
+      endings[i].store(product, row, at(offset), gated ? at(width / 2 + offset) : Numbers<Count>(1));
     }
   }
 }
@@ -250,7 +251,15 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
   const Product& product = job.products.each[index];
   const Matrix& weight = product.weight;
   const Share& share = job.shares[index];
-  const auto tokens = static_cast<int>(min(int64_t{Tokens}, job.x.rows - token_tile * Tokens));
+  auto tokens = static_cast<int>(min(int64_t{Tokens}, job.x.rows - token_tile * Tokens));
+  int64_t expert_start = 0;
+  if (job.products.order != nullptr) {
+    await_inputs();
+    const int32_t* order = job.products.order + token_tile * Tokens;
+    tokens = __syncthreads_count(threadIdx.x < Tokens && order[threadIdx.x] >= 0);
+    if (tokens == 0) return;
+    expert_start = job.products.experts[order[0]] * weight.bytes();
+  }
   const int height = job.x.tile_height();
   const int first_unit = blockIdx.y * job.units;
   const int units = min(job.units, weight.units - first_unit);
@@ -259,7 +268,7 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
   const int tiles = product.multiplier != nullptr ? warps / 2 : warps;
   const int warp = __shfl_sync(all_lanes, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
   const int lane = threadIdx.x % 32;
-  const uint8_t* tile = (warp < tiles ? weight.data : product.multiplier) +
+  const uint8_t* tile = (warp < tiles ? weight.data : product.multiplier) + expert_start +
                         min(block * tiles + warp % tiles, weight.tiles() - 1) * weight.tile_bytes;
   const int skipped = first_unit / share.chunk_units * share.chunk_bytes;
   const auto tile_bytes = static_cast<int>(weight.tile_bytes);
@@ -331,13 +340,14 @@ int blocks_of(const Product& product) {
       blocks_for(product.weight.tiles(), product.multiplier != nullptr ? warps / 2 : warps));
 }
 
-int64_t blocks_of(const Products& job) {
+int64_t blocks_of(const Products& job, int tile = Halves::most_tile_rows) {
   int64_t blocks = 0;
   for (int index = 0; index < job.count; ++index) blocks += blocks_of(job.each[index]);
-  return blocks * blocks_for(job.tokens, Halves::most_tile_rows);
+  return blocks * blocks_for(job.tokens, tile);
 }
 
 int possible_splits(const Products& job) {
+  if (job.order != nullptr) return 1;
   return std::clamp(job.each[0].weight.units / (2 * run_units), 1, most_splits);
 }
 
@@ -356,9 +366,9 @@ int64_t partial_bytes(const Products& job, int multiprocessors) {
 
 void multiply_tiles(const Queue& queue, const Products& products, const Halves& x, float* partials,
                     bool warpgroups) {
-  const bool few = x.rows <= Halves::few_rows;
+  const bool few = x.tile_height() <= Halves::few_rows;
   const int tokens = few ? Halves::few_rows : Halves::most_tile_rows;
-  const int64_t blocks = blocks_of(products);
+  const int64_t blocks = blocks_of(products, x.tile);
   const int units = products.each[0].weight.units;
   const int filling = std::min((few ? 2 : 1) * queue.multiprocessors, most_split_blocks);
   const int64_t splits = std::clamp<int64_t>(filling / blocks, 1, possible_splits(products));

@@ -93,7 +93,52 @@ struct Sight {
 // Its values follow them.
 __device__ inline const half* keys_in(const Attention& job, int64_t page, int kv_head, int padded_size) {
   return static_cast<const half*>(job.cache) +
-         (page * job.kv_heads + kv_head) * (2 * page_tokens * padded_size);
+         (page * job.kv_heads + kv_head) *
+             (2 * page_tokens / 16 * halves_in_16_cells(padded_size, job.in_bytes));
+}
+
+// Eight numbers of a cell in bytes, as halves. `cells` is the start of a run of 16, and the cell may lie in a
+// later one.
+__device__ inline uint4 widened(const half* cells, int cell, int piece, int padded_size) {
+  const auto* codes =
+      reinterpret_cast<const uint8_t*>(cells + cell / 16 * halves_in_16_cells(padded_size, true));
+  const int first = cell % 16 * padded_size + 8 * piece;
+  const uint2 bytes = *reinterpret_cast<const uint2*>(codes + first);
+  const half2 scale = __float2half2_rn(reinterpret_cast<const float*>(codes + 16 * padded_size)[first / 32]);
+  // A byte in the fraction of 1,024 is that much more.
+  const auto pair = [&](uint32_t word, uint32_t which) {
+    return bits_of(
+        __hmul2(__hsub2(halves_of(__byte_perm(word, 0x64646464, which)), halves_of(0x64806480)), scale));
+  };
+  return {pair(bytes.x, 0x4140), pair(bytes.x, 0x4342), pair(bytes.y, 0x4140), pair(bytes.y, 0x4342)};
+}
+
+// A product as a score, in powers of two.
+__device__ inline float capped_score(const Attention& job, float product) {
+  const float ratio = product * __fdividef(job.scale, job.cap);
+  const float square = ratio * ratio;
+  const float tanh =
+      square < 0.04F ? ratio + ratio * square * (-1.0F / 3 + square * (2.0F / 15 - square * (17.0F / 315)))
+                     : 1 - __fdividef(2, 1 + power_of_two(fminf(2 * log2_e * ratio, 100)));
+  return tanh * job.cap * log2_e;
+}
+
+template <int Count>
+__device__ void make_scores(const Attention& job, float (&products)[Count]) {
+  if (job.cap != 0) {
+#pragma unroll
+    for (float& product : products) product = capped_score(job, product);
+  } else {
+#pragma unroll
+    for (float& product : products) product *= job.scale * log2_e;
+  }
+}
+
+// What a head's weighted values are multiplied by in the end.
+__device__ inline float last_factor(const Attention& job, int head, float highest, float total) {
+  if (total == 0) return 0;
+  if (job.sinks != nullptr) total += power_of_two(fminf(job.sinks[head] * log2_e - highest, 100));
+  return __fdividef(1, total);
 }
 
 // Calls work() with a padded head size of up to most_tiled_head_size, as a constant.

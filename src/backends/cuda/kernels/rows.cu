@@ -30,19 +30,21 @@ constexpr int held_pieces = 2;
 // The length of `Whole` rows is even. `Normalised` ones have a gain.
 template <bool Whole, bool Normalised>
 __global__ void __launch_bounds__(1024)
-    write_rows_kernel(const Rows job, float* floats, const Halves halves) {
+    write_rows_kernel(const Rows job, float* floats, const Halves halves, const Order order) {
   using Part = Piece<Whole>;
   __shared__ float rooms[3][32];
   release_next();
   const int64_t row = blockIdx.x;
   const auto pieces = static_cast<int>(halves.units() * 8);
   const auto columns = static_cast<int>(halves.columns);
-  const float* x = job.x + row * columns;
   const int gain_columns = Normalised ? columns : 0;
   const int bias_columns = Normalised && job.bias != nullptr ? columns : 0;
   for (int column = 8 * threadIdx.x; row == 0 && column < gain_columns; column += 8 * blockDim.x)
     prefetch(job.gain + column);
   await_inputs();
+  if (order.rows != nullptr && order.rows[row] < 0) return;
+  const float* x = job.x + (order.rows != nullptr ? order.rows[row] / order.sharers : row) * columns;
+
   Part held[held_pieces], gains[held_pieces];
 #pragma unroll
   for (int i = 0; i < held_pieces; ++i) {
@@ -89,9 +91,8 @@ __global__ void __launch_bounds__(1024)
     if (threadIdx.x == 0)
       reinterpret_cast<float*>(static_cast<uint8_t*>(halves.data) + halves.scales_offset())[row] = scales.y;
   }
-  uint4* line = static_cast<uint4*>(halves.data) +
-                row / Halves::most_tile_rows * pieces * Halves::most_tile_rows +
-                row % Halves::most_tile_rows * 8;
+  uint4* line =
+      static_cast<uint4*>(halves.data) + (row & -halves.tile) * pieces + (row & halves.tile - 1) * 8;
   each_piece([&](int piece, const Part& values, const Part& gain) {
     const Part biases(job.bias, piece, bias_columns);
     Numbers<8> y;
@@ -133,7 +134,8 @@ __global__ void __launch_bounds__(1024)
 
 }  // namespace
 
-void write_rows(const Queue& queue, const Rows& rows, float* floats, const Halves& halves) {
+void write_rows(const Queue& queue, const Rows& rows, float* floats, const Halves& halves,
+                const Order& order) {
   const bool whole = halves.columns % 2 == 0;
   const auto kernel =
       !whole ? (rows.gain != nullptr ? write_rows_kernel<false, true> : write_rows_kernel<false, false>)
@@ -141,7 +143,7 @@ void write_rows(const Queue& queue, const Rows& rows, float* floats, const Halve
                              : write_rows_kernel<true, false>;
   launch(queue, kernel, dim3(halves.rows),
          std::min<int64_t>(blocks_for(halves.units() * 8, held_pieces * 32) * 32, 1024), 0, rows, floats,
-         halves);
+         halves, order);
 }
 
 void reduce(const Queue& queue, Reduce function, const float* x, int64_t outer, int64_t extent, int64_t inner,

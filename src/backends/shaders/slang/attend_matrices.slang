@@ -1,7 +1,7 @@
 // Attention on cooperative matrices. A subgroup has one matrix's height of queries. Which lane holds which
 // number is the device's secret, so the softmax goes through shared memory, where some lanes share each row.
 #include "fragments.slang"
-[[vk::constant_id(1)]]
+[[vk::constant_id(3)]]
 const uint width = 16;
 static const uint tile_rows = 4 * fragment_m;
 static const uint block_keys = 32;
@@ -26,8 +26,11 @@ Sums spread(float own, uint first_row, uint row, uint sharer) {
 
 float4 masked_scores(Sight sight, int first, uint row, uint run) {
   let positions = first + 4 * int(run) + int4(0, 1, 2, 3);
-  return select(and(positions >= sight.first, positions <= sight.last),
-                job.scale * scores[row * score_line + run], float4(unseen));
+  let products = scores[row * score_line + run];
+  return select(
+      and(positions >= sight.first, positions <= sight.last),
+      float4(score_of(products.x), score_of(products.y), score_of(products.z), score_of(products.w)),
+      float4(unseen));
 }
 
 float4 weights_of(float4 x, float highest) {
@@ -55,7 +58,8 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   [unroll]
   for (uint n = 0; n < sum_count; ++n) sums[n] = Sums(0.0);
 
-  float highest = unseen, total = 0;
+  float highest = tile.sink(row);
+  float total = highest != unseen && sharer == 0 ? 1 : 0;
   Range stretch = { 0, 0 };
   Sight all;
   while (tile.next_stretch(stretch, all, thread)) {

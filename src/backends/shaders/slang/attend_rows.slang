@@ -3,11 +3,11 @@
 #include "across.slang"
 #include "attention.slang"
 
-[[vk::constant_id(1)]]
-const uint tile_rows = 1;
-[[vk::constant_id(2)]]
-const uint known_width = 16;  // of a head, in quads; if 0, the job tells
 [[vk::constant_id(3)]]
+const uint tile_rows = 1;
+[[vk::constant_id(4)]]
+const uint known_width = 16;  // of a head, in quads; if 0, the job tells
+[[vk::constant_id(5)]]
 const bool relative = false;
 
 groupshared float4 queries[256];  // and at the end, the threads' sums
@@ -28,11 +28,11 @@ float relative_score(Tile tile, uint row, uint position) {
 }
 
 // Loads are made eight at a time, ahead of their use.
-float4 products_with_key(uint first_quad) {
+float4 products_with_key(uint kv_head, uint slot) {
   float4 products = 0;
   for (uint first = 0; first < width(); first += 8) {
     uint4 key[8];
-    UNROLLED(i, 8, 8) key[i] = job.keys.quad(first_quad + min(first + i, width() - 1) * page_tokens);
+    UNROLLED(i, 8, 8) key[i] = key_quad(kv_head, slot, min(first + i, width() - 1));
     UNROLLED(i, 8, 8) {
       if (width() % 8 != 0 && first + i >= width())
         continue;
@@ -51,8 +51,7 @@ void add_values(uint kv_head, uint count, uint thread, inout float4 sums[4][2]) 
   for (uint first = thread / width(); first < count && thread < sharers * width(); first += loads * sharers) {
     uint4 value[8];
     UNROLLED(i, loads, 8)
-    value[i] = job.values.quad(
-        job.cells.of_value(kv_head, slots[min(first + i * sharers, count - 1)], thread % width()));
+    value[i] = value_quad(kv_head, slots[min(first + i * sharers, count - 1)], thread % width());
     UNROLLED(i, loads, 8) {
       if (first + i * sharers >= count)
         continue;
@@ -75,7 +74,9 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     queries[i] = tile.four_of_query(i / (2 * width()), i % (2 * width()) * 4);
   meet();
 
-  float4 highest = unseen, totals = 0;
+  float4 highest = unseen;
+  UNROLLED(row, tile_rows, 4) highest[row] = tile.sink(row);
+  float4 totals = select(highest != unseen, float4(thread == 0 ? 1 : 0), float4(0));
   float4 sums[4][2] = {};
   Range stretch = { 0, 0 };
   Sight all;
@@ -83,11 +84,11 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
     for (int first = all.first + int(128 * tile.split); first <= all.last; first += int(128 * job.splits)) {
       let position = first + int(thread);
       let slot = all.slot(min(position, all.last));
-      let products = products_with_key(job.cells.of_key(tile.kv_head, slot, 0));
+      let products = products_with_key(tile.kv_head, slot);
       float4 scores = unseen;
       UNROLLED(row, tile_rows, 4) {
         if (stretch.has(row) && sights[row].sees(position))
-          scores[row] = job.scale * (products[row] + (relative ? relative_score(tile, row, position) : 0));
+          scores[row] = score_of(products[row] + (relative ? relative_score(tile, row, position) : 0));
       }
       let higher = max(highest, across(true, scores, thread));
       float4 weight = 0;

@@ -15,9 +15,13 @@ typealias Sums = CoopMat<float, MemoryScope.Workgroup, rows, size, CoopMatMatrix
 
 // The first and last key of the block that each query sees.
 groupshared int2 seen[most_queries];
+groupshared float sinks[most_queries];
+
+float first_highest(uint row, uint key, float zero) { return sinks[row]; }
+float first_total(uint row, uint key, float zero) { return sinks[row] != unseen && key == 0 ? 1 : 0; }
 
 float masked(uint row, uint key, float product) {
-  return int(key) >= seen[row].x && int(key) <= seen[row].y ? job.scale * product : 2 * unseen;
+  return int(key) >= seen[row].x && int(key) <= seen[row].y ? score_of(product) : 2 * unseen;
 }
 float exponential(uint row, uint key, float x) { return quick_exp(x); }
 float inverse(uint row, uint key, float total) { return inverse_of(total); }
@@ -31,12 +35,14 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let tile = Tile(group, tile_rows);
   tile.find_sights(thread);
   stage_queries(tile, thread);
+  if (thread < tile_rows)
+    sinks[thread] = tile.sink(thread);
   meet();
   let queries =
       Operands<rows, size, CoopMatMatrixUse.MatrixA>.Load<CoopMatMatrixLayout.RowMajor>(block, 0, line);
   var sums = Sums(0.0);
-  var totals = Scores(0.0);
-  var highest = Scores(unseen);
+  var totals = Scores(0.0).MapElement(first_total);
+  var highest = Scores(0.0).MapElement(first_highest);
   Range stretch = { 0, 0 };
   Sight all;
   while (tile.next_stretch(stretch, all, thread)) {

@@ -6,22 +6,55 @@
 #include "functions.slang"
 #include "halves.slang"
 
+[[vk::constant_id(1)]]
+const bool in_bytes = false;
+[[vk::constant_id(2)]]
+const bool is_capped = false;
+
 struct Attention {
   Grid grid;
   Range tokens, kv_heads;
   uint heads, group;
   Cells cells;
-  float scale;
+  float scale, cap;
   uint window;
   uint splits;  // workgroups that share a tile's keys, and leave their parts to be merged
   // Without positions, sequences of `length` queries have `key_count` keys each, on consecutive pages.
   uint length, key_count, causal;
   Operand<0> keys;
   Operand<1> values;
-  Operand<2> queries, positions, table_starts, page_table, position_queries, position_keys;
+  Operand<2> queries, positions, table_starts, page_table, position_queries, position_keys, sinks;
   Result y;
 }
 JOB(Attention);
+
+// Stands for the score of a key that is not seen. Unlike infinity, it can be subtracted from itself.
+static const float unseen = -1e30;
+
+float score_of(float product) {
+  return is_capped ? job.cap * exact_tanh(product * (job.scale / job.cap)) : job.scale * product;
+}
+
+uint4 widen_bytes<let slot : int>(Operand<slot> from, uint2 place) {
+  let scale = from.number(place.y);
+  let low = float4(from.word(place.x) >> uint4(0, 8, 16, 24) & 255);
+  let high = float4(from.word(place.x + 1) >> uint4(0, 8, 16, 24) & 255);
+  return uint4(narrow((low - 128) * scale), narrow((high - 128) * scale));
+}
+
+// Eight numbers in F16.
+[ForceInline]
+uint4 key_quad(uint head, uint slot, uint quad) {
+  if (in_bytes)
+    return widen_bytes(job.keys, job.cells.of_bytes(head, slot, quad, true));
+  return job.keys.quad(job.cells.of_key(head, slot, 0) + quad * page_tokens);
+}
+[ForceInline]
+uint4 value_quad(uint head, uint slot, uint quad) {
+  if (in_bytes)
+    return widen_bytes(job.values, job.cells.of_bytes(head, slot, quad, false));
+  return job.values.quad(job.cells.of_value(head, slot, quad));
+}
 
 // What a query sees: positions first to last of the sequence whose pages start at this place in the table.
 struct Sight {
@@ -77,6 +110,11 @@ struct Tile {
       job.y.set_four(query(row) * size + column, values, int(size - column), size % 4 == 0);
   }
 
+  // The score with which a row's softmax starts. It has a weight of 1, and no value.
+  float sink(uint row) {
+    return job.sinks.given() && split == 0 && row < rows ? job.sinks.number(head(row)) : unseen;
+  }
+
   // The threads must meet before they read `sights`.
   void find_sights(uint thread) {
     for (uint row = thread; row < rows; row += threads) {
@@ -108,9 +146,6 @@ struct Tile {
     return stretch.first < rows;
   }
 }
-
-// Stands for the score of a key that is not seen. Unlike infinity, it can be subtracted from itself.
-static const float unseen = -1e30;
 
 float weight_of(float score, float highest) { return score == unseen ? 0 : quick_exp(score - highest); }
 float inverse_of(float total) { return total == 0 ? 0 : 1 / total; }

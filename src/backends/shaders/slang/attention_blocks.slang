@@ -27,9 +27,9 @@ void stage_block(Tile tile, Sight all, int first, uint thread) {
       continue;
     uint4 key = 0, value = 0;
     if (i / block_keys < job.cells.width() && all.sees(first + int(i % block_keys)))
-      key = job.keys.quad(job.cells.of_key(tile.kv_head, slot + i % block_keys, i / block_keys));
+      key = key_quad(tile.kv_head, slot + i % block_keys, i / block_keys);
     if (i % width < job.cells.width() && all.sees(first + int(i / width)))
-      value = job.values.quad(job.cells.of_value(tile.kv_head, slot + i / width, i % width));
+      value = value_quad(tile.kv_head, slot + i / width, i % width);
     block[i % block_keys * line + i / block_keys] = key;
     block[first_value + i / width * line + i % width] = value;
   }

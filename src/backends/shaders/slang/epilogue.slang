@@ -12,6 +12,7 @@ static const uint with_residual = 8;
 static const uint with_multiplier = 16;
 static const uint with_turns = 32;
 static const uint with_slots = 64;
+static const uint with_order = 128;
 
 bool ends(uint part, bool as_pushed) { return known_ending == 0 ? as_pushed : (known_ending & part) != 0; }
 

@@ -12,8 +12,11 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   if (!job.grid.find(id, group))
     return;
   let corner = job.corner(group, tile_tokens(), tile_rows());
-  let row = job.weight_row(job.weight, corner.y + thread % tile_rows());
-  let token = job.bounded_token(corner.x + thread % tile_tokens());
+  Operand<0> weight;
+  if (!job.find_weight(corner.x, thread, weight))
+    return;
+  let row = job.weight_row(weight, corner.y + thread % tile_rows());
+  let token = job.input_row(corner.x + thread % tile_tokens());
   float sums[8][8] = {};
   var next = row.load(0);
   var next_input = load_input(token, 0);

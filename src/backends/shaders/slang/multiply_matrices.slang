@@ -31,19 +31,19 @@ static const uint input_loads = (tile_tokens * depth * 4 + threads - 1) / thread
 bool is_spare(uint item, uint items) { return items % threads != 0 && item >= items; }
 
 // Past the end, it loads the last unit again.
-void load_share(uint2 corner, uint first_unit, uint thread, inout Share share) {
+void load_share(Operand<0> weight, uint2 corner, uint first_unit, uint thread, inout Share share) {
   let last = job.units() - 1;
   [unroll]
   for (uint i = 0; i < weight_loads; ++i) {
     let item = i * threads + thread;
     if (is_spare(item, tile_rows * depth))
       continue;
-    share.weights[i] = job.weight_row(job.weight, corner.y + item % tile_rows)
-                           .load(min(first_unit + item / tile_rows, last));
+    share.weights[i] =
+        job.weight_row(weight, corner.y + item % tile_rows).load(min(first_unit + item / tile_rows, last));
   }
   [unroll]
   for (uint i = 0; i < input_loads; ++i) {
-    let token = job.bounded_token(corner.x + (i * threads + thread) / (4 * depth));
+    let token = job.input_row(corner.x + (i * threads + thread) / (4 * depth));
     let unit = first_unit + thread % (4 * depth) / 4;
     share.inputs[i] =
         job.x.quad(token * (half_row_words(job.columns) / 4) + 4 * min(unit, last) + thread % 4);
@@ -83,6 +83,9 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   if (!job.grid.find(id, group))
     return;
   let corner = job.corner(group, tile_tokens, tile_rows);
+  Operand<0> weight;
+  if (!job.find_weight(corner.x, thread, weight))
+    return;
   let own_token = subgroup_index() / 2 * fragments_down * fragment_m;
   let own_row = subgroup_index() % 2 * fragments_across * fragment_n;
   Sums sums[fragments_down * fragments_across];
@@ -90,11 +93,11 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   for (uint i = 0; i < fragments_down * fragments_across; ++i) sums[i] = Sums(0.0);
 
   Share share = {};
-  load_share(corner, 0, thread, share);
+  load_share(weight, corner, 0, thread, share);
   [loop]
   for (uint unit = 0; unit < job.units(); unit += depth) {
     store_share(thread, share);
-    load_share(corner, unit + depth, thread, share);
+    load_share(weight, corner, unit + depth, thread, share);
     meet();
     STEPS for (uint quad = 0; quad < 4 * depth; quad += fragment_k / 8) {
       Right weights[fragments_across];

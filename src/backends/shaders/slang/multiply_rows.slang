@@ -26,10 +26,6 @@ struct Job {
   Operand<0> multiplier;
   Operand<1> gain;  // of an RMS norm that comes first
   float epsilon;
-  Operand<2> picks;  // each token's expert
-  uint sharers;      // tokens with the same input
-  Range experts;
-  uint expert_words;
 }
 JOB(Job);
 
@@ -102,12 +98,10 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   let lane = thread % rows_at_once;
   var matrix = lane < results ? job.product.weight : job.multiplier;
   var input_row = corner.x;
-  if (job.picks.given()) {
-    let expert = agreed(uint3(job.picks.word(corner.x)), thread).x;
-    if (!job.experts.has(expert))
+  if (job.product.picks.given()) {
+    if (!job.product.find_expert(corner.x, thread, matrix))
       return;
-    matrix.origin += expert * job.expert_words;
-    input_row /= job.sharers;
+    input_row /= job.product.sharers;
   }
   let own_row = lane & results - 1;
   let units = job.product.units();

@@ -24,7 +24,7 @@ uint loaded_token(uint thread, uint i) { return (thread + 128 * i) / depth; }
 void load_inputs(uint first_token, uint first_column, uint thread, inout Four x[4]) {
   let column = first_column + 4 * (thread % depth);
   UNROLLED(i, input_loads(), 4) {
-    let token = job.bounded_token(first_token + loaded_token(thread, i));
+    let token = job.input_row(first_token + loaded_token(thread, i));
 #if F16
     let word = token * half_row_words(job.columns) + column / 2;
     x[i] = half4(widen(uint2(job.x.word(word), job.x.word(word + 1))));
@@ -54,7 +54,10 @@ KERNEL void main(uint3 id: SV_GroupID, uint thread: SV_GroupIndex) {
   if (!job.grid.find(id, group))
     return;
   let corner = job.corner(group, tile_tokens(), tile_rows());
-  let row = job.weight_row(job.weight, corner.y + thread % tile_rows());
+  Operand<0> weight;
+  if (!job.find_weight(corner.x, thread, weight))
+    return;
+  let row = job.weight_row(weight, corner.y + thread % tile_rows());
   let units = job.units();
   float sums[8][8] = {};
   var next = row.load(0);

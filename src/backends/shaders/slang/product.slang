@@ -27,13 +27,39 @@ struct Product {
   Operand<2> slots;
   Cells cells;
   uint of_keys;
+  Operand<2> picks;  // each result's expert
+  uint sharers;      // results with the same input
+  Range experts;
+  uint expert_words;
+  // If given, tokens are places in this list of results, where each tile has one expert. Its spare places are
+  // absent.
+  Operand<2> order;
 
   uint units() { return divide_up(columns, 32); }
   // Past the end it gives the last row again, so that loads need no test.
   WeightRow weight_row(Operand<0> matrix, uint row) {
     return WeightRow(matrix, codebook, units(), min(row, rows.end() - 1));
   }
-  uint bounded_token(uint token) { return min(token, tokens.end() - 1); }
+  bool is_sorted() { return ends(with_order, order.given()); }
+  uint result_row(uint token) {
+    return is_sorted() ? order.word(token) & ~absent : min(token, tokens.end() - 1);
+  }
+  uint input_row(uint token) { return is_sorted() ? result_row(token) / sharers : result_row(token); }
+
+  // Moves `matrix` to the expert of this result. False if that is another launch's, or the result is absent.
+  bool find_expert(uint result, uint thread, inout Operand<0> matrix) {
+    let expert = agreed(uint3(result == absent ? absent : picks.word(result)), thread).x;
+    matrix.origin += expert * expert_words;
+    return experts.has(expert);
+  }
+
+  // Of the tile that starts at this token. False if it has no work.
+  bool find_weight(uint token, uint thread, out Operand<0> matrix) {
+    matrix = weight;
+    if (is_sorted())
+      return find_expert(order.word(token), thread, matrix);
+    return true;
+  }
 
   // The first token and row of a workgroup's tile. Neighbours share their weights.
   uint2 corner(uint group, uint tile_tokens, uint tile_rows) {
@@ -42,7 +68,7 @@ struct Product {
   }
 
   float scale_of_halves(uint token) {
-    return x.number(bounded_token(token) * half_row_words(columns) + half_row_scale(columns));
+    return x.number(input_row(token) * half_row_words(columns) + half_row_scale(columns));
   }
 
   bool is_turned(uint row) {
@@ -52,9 +78,16 @@ struct Product {
   // `row` is a multiple of four. Kernels fetch ahead, since each wait for memory costs as much as all the
   // rest.
   Ending fetch_ending(uint token, uint row) {
-    Ending ending = { token, row, {}, float4(1), float4(1, 0, 1, 0), 0 };
+    Ending ending = { is_sorted()         ? order.word(token)
+                      : tokens.has(token) ? token
+                                          : absent,
+                      row,
+                      {},
+                      float4(1),
+                      float4(1, 0, 1, 0),
+                      0 };
     // Past an edge it fetches for another place, which needs no branch.
-    let own_token = bounded_token(token);
+    let own_token = result_row(token);
     let own_row = rows.has(row) ? row : rows.first;
     ending.addends = epilogue.fetch(own_token, own_row);
     if (ends(with_multiplier, multiplies_y != 0))
@@ -70,7 +103,7 @@ struct Product {
     var values = epilogue.apply(ending.addends, sums, ending.multiplier);
     if (is_turned(ending.row))
       values = turned(values, ending.turns);
-    if (!tokens.has(ending.token) || !rows.has(ending.row))
+    if (ending.token == absent || !rows.has(ending.row))
       return;
     if (!ends(with_slots, slots.given())) {
       epilogue.store(ending.token, ending.row, values);
