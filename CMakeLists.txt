@@ -30,6 +30,7 @@ quern_layer(chat USES jinja)
 quern_layer(hub USES formats LIBRARIES CURL::libcurl OpenSSL::Crypto)
 quern_layer(import USES formats)
 quern_layer(convert USES formats)
+quern_layer(adapt USES import)
 quern_layer(ir USES quant)
 quern_layer(reference USES ir)
 quern_layer(runtime USES ir formats)
@@ -45,7 +46,8 @@ quern_layer(client USES base)
 quern_layer(backends/kit USES ir)
 
 file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.cpp src/api/*.h)
-set(api_layers quern_generation quern_speech quern_vision quern_check quern_chat quern_hub quern_import quern_convert)
+set(api_layers quern_generation quern_speech quern_vision quern_check quern_chat quern_hub quern_import quern_convert
+               quern_adapt)
 set_source_files_properties(src/api/boundary.cpp PROPERTIES COMPILE_DEFINITIONS QUERN_VERSION="${PROJECT_VERSION}")
 
 include(cmake/cpu.cmake)

@@ -54,6 +54,6 @@ if(QUERN_SANITIZE STREQUAL "thread")
   target_link_libraries(threads_test PRIVATE quern::quern quern_formats quern_kit GTest::gmock GTest::gtest_main)
   target_include_directories(threads_test PRIVATE tests)
   add_dependencies(threads_test quern-cpu-baseline quern-reference)
-  set_target_properties(quern_check quern_chat quern_jinja quern_hub quern_import quern_convert quern_image
+  set_target_properties(quern_check quern_chat quern_jinja quern_hub quern_import quern_convert quern_adapt quern_image
                         quern_vision PROPERTIES QUERN_PLAIN ON) # these tests do not reach them
 endif()

@@ -45,5 +45,10 @@ def whisper_tiny():
 
 
 @pytest.fixture(scope="session")
+def minilm():
+    return hub_folder("sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture(scope="session")
 def resnet18():
     return hub_folder("timm/resnet18.a1_in1k")

@@ -126,6 +126,19 @@ QUERN_API quern_status quern_source_check(const quern_source* source, quern_erro
  * are GGUF's, except for a lone safetensors file or a folder of an unsupported model, which keep theirs. */
 QUERN_API quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error);
 
+typedef struct quern_adapter_options {
+  size_t size;
+  const quern_reporter* reporter;
+  int32_t first_layer; /* that a control vector steers */
+  int32_t last_layer;  /* 0 for the model's last */
+} quern_adapter_options;
+
+/* Makes another source: this one with a LoRA adapter or a control vector added, times `scale`. `name` is a
+ * GGUF file, PEFT's folder, or else a hub name. Converting the result merges its adapters. */
+QUERN_API quern_status quern_source_adapt(const quern_source* source, const char* name, float scale,
+                                          const quern_adapter_options* options, quern_source** result,
+                                          quern_error** error);
+
 typedef struct quern_convert_options {
   size_t size;
   int32_t threads;

@@ -5,8 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "adapt/adapter.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "convert/mix.h"
 #include "engine/context.h"
 #include "engine/model.h"
 #include "formats/tensor_source.h"
@@ -25,6 +27,10 @@ struct quern_source {
   // Set in place of `requested` for files that are no model to run. They may still have a tokenizer, and
   // `stored` may list their tensors under their own names.
   std::optional<quern::Error> no_tensors;
+  const quern::Mix* mix = nullptr;
+  std::shared_ptr<const quern::TensorSource> unadapted;  // `requested` before any changes
+  std::shared_ptr<const quern::Changes> changes;
+  std::vector<quern::Path> adapters;
 
   const std::shared_ptr<const quern::TensorSource>& tensors() const {
     if (no_tensors) throw quern::Error(*no_tensors);

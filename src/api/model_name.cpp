@@ -31,6 +31,19 @@ Path model_holding(const Path& path) {
   return is_one_of(path, safetensors_files(folder)) ? folder : path;
 }
 
+// For a name that is not on the disk.
+HubName hub_name_of(std::string_view name, std::string_view thing) {
+  const std::optional<HubName> hub_name = parse_hub_name(name);
+  if (hub_name && !has_file_ending(hub_name->repository)) return *hub_name;
+  std::error_code obstacle;  // such as a folder that may not be entered
+  if (!exists(path_from_utf8(name), obstacle) && obstacle)
+    fail(Code::io, "cannot open {}: {}", name, obstacle.message());
+  fail(Code::not_found,
+       "cannot find the {} \"{}\": there is no such file or folder; give a GGUF file, a Hugging Face "
+       "folder or a hub name, owner/name[:QUANT]",
+       thing, name);
+}
+
 }  // namespace
 
 bool is_one_of(const Path& file, std::span<const Path> others) {
@@ -55,18 +68,16 @@ ModelLocation locate_model(std::string_view name, bool needs_weights, const Repo
     }
   }
 
-  const std::optional<HubName> hub_name = parse_hub_name(name);
-  if (!hub_name || has_file_ending(hub_name->repository)) {
-    std::error_code obstacle;  // such as a folder that may not be entered
-    if (!exists(whole, obstacle) && obstacle) fail(Code::io, "cannot open {}: {}", name, obstacle.message());
-    fail(Code::not_found,
-         "cannot find the model \"{}\": there is no such file or folder; give a GGUF file, a Hugging Face "
-         "folder or a hub name, owner/name[:QUANT]",
-         name);
-  }
-  const HubModel fetched = fetch_model(*hub_name, HubSettings::from_environment(), reporter,
+  const HubModel fetched = fetch_model(hub_name_of(name, "model"), HubSettings::from_environment(), reporter,
                                        {.weights = needs_weights, .check_quant = mix_named});
   return {fetched.path, fetched.quantise_to.empty() ? nullptr : &mix_named(fetched.quantise_to)};
+}
+
+Path locate_adapter(std::string_view name, const Reporter& reporter) {
+  if (Path path = path_from_utf8(name); is_on_disk(path)) return path;
+  return fetch_model(hub_name_of(name, "adapter"), HubSettings::from_environment(), reporter,
+                     {.adapter = true})
+      .path;
 }
 
 }  // namespace quern::api

@@ -24,4 +24,6 @@ bool is_one_of(const Path& file, std::span<const Path> others);
 // Fails, listing the mixes, if there is no such one.
 const Mix& mix_named(std::string_view name);
 
+Path locate_adapter(std::string_view name, const Reporter& reporter);
+
 }  // namespace quern::api

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 
+#include "adapt/adapted_source.h"
 #include "api/boundary.h"
 #include "api/describe.h"
 #include "api/handles.h"
@@ -104,8 +106,21 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
   if (location.mix != nullptr && needs_weights) {
     check_unless_vocabulary(source);
     source.requested = quantised(source.stored, *location.mix, reporter);
+    source.mix = location.mix;
   }
+  source.unadapted = source.requested;
   return source;
+}
+
+// Adapters are merged before any quantising, which would otherwise round twice.
+std::shared_ptr<const TensorSource> tensors_to_write(const quern_source& source, const Reporter& reporter) {
+  if (!source.changes) return source.tensors();
+  if (!source.changes->directions.empty()) {
+    fail(Code::invalid_argument,
+         "a control vector cannot be merged into a model's file: give it when the model is run");
+  }
+  if (source.mix == nullptr) return adapted(source.stored, source.changes, Merging::all);
+  return quantised(adapted(source.stored, source.changes, Merging::exactly), *source.mix, reporter);
 }
 
 std::vector<Path> files_of(const quern_source& source) {
@@ -135,6 +150,31 @@ quern_status quern_source_open(const char* name, const quern_source_options* opt
   });
 }
 
+quern_status quern_source_adapt(const quern_source* source, const char* name, float scale,
+                                const quern_adapter_options* options, quern_source** result,
+                                quern_error** error) {
+  return guarded(error, [&] {
+    auto& made = cleared(result, "result");
+    const auto given = read_struct(options, "options");
+    if (!std::isfinite(scale)) fail(Code::invalid_argument, "scale is {}: give a finite number", scale);
+    if (given.first_layer < 0 || (given.last_layer != 0 && given.last_layer < given.first_layer)) {
+      fail(Code::invalid_argument,
+           "layers {} to {} are no range: give the first and the last, or zeros for all", given.first_layer,
+           given.last_layer);
+    }
+    quern_source changed = *required(source, "source");
+    workload_of(*changed.tensors());
+    changed.adapters.push_back(locate_adapter(required(name, "name"), reporter_from(given.reporter)));
+    auto changes = std::make_shared<Changes>(changed.changes ? *changed.changes : Changes());
+    add_adapter(changed.adapters.back(),
+                {scale, given.first_layer, given.last_layer == 0 ? INT64_MAX : given.last_layer},
+                *changed.stored, *changes);
+    changed.changes = changes;
+    changed.requested = adapted(changed.unadapted, changes, Merging::little);
+    made = new quern_source(std::move(changed));
+  });
+}
+
 void quern_source_free(quern_source* source) { delete source; }
 
 quern_status quern_source_check(const quern_source* source, quern_error** error) {
@@ -157,8 +197,8 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
     const Reporter reporter = reporter_from(given.reporter);
     const int threads = resolve_thread_count(given.threads);
 
-    auto output = required(source, "source")->tensors();
-    if (is_one_of(target, files_of(*source))) {
+    auto output = tensors_to_write(*required(source, "source"), reporter);
+    if (is_one_of(target, files_of(*source)) || is_one_of(target, source->adapters)) {
       fail(Code::invalid_argument,
            "{} is one of the model's own files, which would be lost: name another output", path);
     }

@@ -150,6 +150,30 @@ void add_profile(App& app, Arguments& to) {
   add_text(app, "--trace", to.trace, "FILE", "Where the trace goes; implies --profile [quern-trace.json]");
 }
 
+// `option` NAME, and `option`-scaled NAME:X. Each may be given several times.
+void add_adapter_options(App& app, Arguments& to, const std::string& option, const char* help) {
+  const auto store = [&to, option](const CLI::results_t& values, bool is_scaled) {
+    for (const std::string& value : values) {
+      const size_t colon = is_scaled ? value.rfind(':') : std::string::npos;
+      if (is_scaled && colon == std::string::npos)
+        throw UsageError(fmt::format("{}-scaled needs NAME:X, such as {}:0.5", option, value));
+      to.adapters.push_back(
+          {value.substr(0, colon),
+           is_scaled ? parse_number(value.substr(colon + 1), option + "-scaled", -1e6F, 1e6F) : 1});
+    }
+    return true;
+  };
+  app.add_option(
+         option, [=](const CLI::results_t& values) { return store(values, false); }, help)
+      ->type_name("NAME")
+      ->take_all();
+  app.add_option(
+         option + "-scaled", [=](const CLI::results_t& values) { return store(values, true); },
+         "The same, times X")
+      ->type_name("NAME:X")
+      ->take_all();
+}
+
 void add_engine(App& app, Arguments& to, const char* context_help) {
   add_device(app, to);
   add_number(app, "-c,--ctx-size", to.context_tokens, 0, most_tokens, context_help);
@@ -160,6 +184,13 @@ void add_engine(App& app, Arguments& to, const char* context_help) {
            "Of keys and values alike: f16 or q8_0; also spelled -ctk and -ctv [f16]");
   app.add_flag("--cpu-experts,--cpu-moe", to.cpu_experts,
                "Keep a mixture's experts off the GPUs; also spelled -cmoe");
+  add_adapter_options(app, to, "--lora", "Apply a LoRA adapter: a GGUF file, PEFT's folder or a hub name");
+  add_adapter_options(app, to, "--control-vector", "Add a control vector, from a GGUF file");
+  add_list(app, "--control-vector-layer-range", to.steered_layers, most_tokens,
+           "The first and last layer [all]")
+      ->type_name("N")
+      ->expected(2)
+      ->take_last();
 }
 
 void add_input(App& app, Arguments& to) {
@@ -354,6 +385,7 @@ void declare_convert(App& app, Arguments& to) {
   add_model(app, to);
   add_text(app, "-o,--output", to.output, "F.gguf", "The file to write")->required();
   add_text(app, "--type", to.type, "TYPE", "Such as f16, q8_0, q4_0 or q4_k_m [each tensor's own]");
+  add_adapter_options(app, to, "--lora", "Merge a LoRA adapter: a GGUF file, PEFT's folder or a hub name");
   add_threads(app, to);
 }
 

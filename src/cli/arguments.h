@@ -78,10 +78,17 @@ struct CheckArguments {
 };
 
 // Zero or an empty string leaves a choice to the library.
+struct AdapterArgument {
+  std::string name;
+  float scale = 1;
+};
+
 struct Arguments {
   void (*command)(const Arguments&, Console&) = nullptr;
 
   std::string model;
+  std::vector<AdapterArgument> adapters;
+  std::vector<int32_t> steered_layers = {0, 0};
   std::string device;
   std::string disable;
   std::optional<std::string> trace;        // set by --profile

@@ -20,7 +20,12 @@ Runtime create_runtime(const Arguments& arguments, Console& console) {
 Source open_source(const Arguments& arguments, Console& console, uint32_t flags) {
   const quern_source_options options{sizeof options, console.reporter(), flags,
                                      arguments.type ? arguments.type->c_str() : nullptr};
-  return make<Source>(quern_source_open, arguments.model.c_str(), &options);
+  auto source = make<Source>(quern_source_open, arguments.model.c_str(), &options);
+  const quern_adapter_options steering{sizeof steering, console.reporter(), arguments.steered_layers.front(),
+                                       arguments.steered_layers.back()};
+  for (const auto& [name, scale] : arguments.adapters)
+    source = make<Source>(quern_source_adapt, source.get(), name.c_str(), scale, &steering);
+  return source;
 }
 
 Tokenizer load_tokenizer(const Source& source, Console& console,

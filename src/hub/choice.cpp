@@ -170,17 +170,19 @@ FileChoice folder_choice(const FileNames& available) {
 }  // namespace
 
 FileChoice choose_files(const FileNames& available, std::string_view quant, std::string_view place,
-                        bool needs_weights) {
+                        const HubNeeds& needs) {
+  if (needs.adapter && quant.empty() && available.contains("adapter_config.json"))
+    return {.files = {"adapter_config.json", "adapter_model.safetensors"}, .is_folder = true};
   const std::vector<GgufModel> models = gguf_models(available);
   constexpr std::string_view whole = "model.safetensors";
   const std::string_view weights = available.contains(whole) ? whole : safetensors_index_name;
   if (available.contains(weights) &&
       (models.empty() || (quant.empty() && available.contains("config.json")))) {
     FileChoice choice = folder_choice(available);
-    if (needs_weights) choice.files.emplace_back(weights);
+    if (needs.weights) choice.files.emplace_back(weights);
     return choice;
   }
-  if (models.empty() && !needs_weights && available.contains("tokenizer.json"))
+  if (models.empty() && !needs.weights && available.contains("tokenizer.json"))
     return folder_choice(available);
   if (models.empty()) {
     fail(

@@ -25,6 +25,6 @@ struct FileChoice {
 // `place` says in messages where the files are: "owner/name", or "the cached copy of owner/name".
 // A GGUF file holds its tokenizer, so only a folder can come without weights.
 FileChoice choose_files(const FileNames& available, std::string_view quant, std::string_view place,
-                        bool needs_weights = true);
+                        const HubNeeds& needs = {});
 
 }  // namespace quern

@@ -87,7 +87,7 @@ class Fetch {
   // Chooses among `candidates`, and fails unless the snapshot has every file of that choice.
   Found find_in_snapshot(const std::string& commit, const FileNames& candidates,
                          const std::string& place) const {
-    Found found{commit, choose_files(candidates, name_.quant, place, needs_.weights)};
+    Found found{commit, choose_files(candidates, name_.quant, place, needs_)};
     const FileNames present = cache_.files(commit);
     require_all(found.choice.files, present, place);
     require_all(shards_of(found), present, place);
@@ -104,7 +104,7 @@ class Fetch {
       std::ranges::transform(paths, files.begin(), [&](const std::string& path) { return listing.at(path); });
       download_files(files, commit, remote, cache_, reporter_);
     };
-    Found found{commit, choose_files(listed, name_.quant, name_.repository, needs_.weights)};
+    Found found{commit, choose_files(listed, name_.quant, name_.repository, needs_)};
     if (found.choice.is_folder && !name_.quant.empty() && needs_.check_quant) needs_.check_quant(name_.quant);
     get(found.choice.files);
     get(shards_of(found));

@@ -47,7 +47,8 @@ struct HubModel {
 };
 
 struct HubNeeds {
-  bool weights = true;  // without, a folder comes with only its tokenizer and configuration
+  bool weights = true;   // without, a folder comes with only its tokenizer and configuration
+  bool adapter = false;  // a folder is PEFT's, and not a model's
   // Gets the name's QUANT before a folder is downloaded, and may refuse it by failing.
   std::function<void(std::string_view quant)> check_quant;
 };

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "formats/mapped_tensors.h"
 #include "formats/safetensors.h"
+#include "import/head_order.h"
 #include "quant/codec.h"
 
 namespace quern {
@@ -16,12 +17,6 @@ namespace {
 Bytes bytes_of(std::vector<float> values) {
   auto held = std::make_shared<const std::vector<float>>(std::move(values));
   return {{reinterpret_cast<const uint8_t*>(held->data()), held->size() * sizeof(float)}, held};
-}
-
-// Where the checkpoint keeps the output that comes at `position` once rope's pairs are side by side.
-int64_t stored_position(int64_t position, int64_t head_size) {
-  const int64_t within = position % head_size;
-  return position - within + within % 2 * (head_size / 2) + within / 2;
 }
 
 // Makes rows of `count` columns of a matrix, in tiles that stay in the first-level cache.
@@ -207,7 +202,7 @@ Bytes ImportedModel::read_vector(const Origin& origin) const {
   if (origin.head_size == 0) return bytes_of(std::move(values));
   std::vector<float> interleaved(values.size());
   for (int64_t i = 0; i < std::ssize(values); ++i)
-    interleaved[i] = values[stored_position(i, origin.head_size)];
+    interleaved[i] = values[interleaved_place(i, origin.head_size)];
   return bytes_of(std::move(interleaved));
 }
 
@@ -218,7 +213,7 @@ Bytes ImportedModel::read_interleaved(const Origin& origin, int64_t first_row, i
   const size_t row_bytes = heads.data.size() / (end - begin);
   std::vector<uint8_t> rows(row_count * row_bytes);
   for (int64_t row = 0; row < row_count; ++row) {
-    const int64_t stored_row = stored_position(first_row + row, origin.head_size) - begin;
+    const int64_t stored_row = interleaved_place(first_row + row, origin.head_size) - begin;
     std::memcpy(&rows[row * row_bytes], &heads.data[stored_row * row_bytes], row_bytes);
   }
   return Bytes::owning(std::move(rows));

@@ -1,6 +1,7 @@
 // Qwen2, Qwen3 and Qwen3.5, dense or with experts.
 #include <cmath>
 
+#include "import/head_order.h"
 #include "import/rope.h"
 
 namespace quern {
@@ -77,13 +78,7 @@ class DeltaNet {
   }
 
  private:
-  // In a checkpoint the value heads of one key head are neighbours. In GGUF the key heads take turns.
-  Layer::Order in_turns(int64_t size, int64_t first = 0) const {
-    return [=, keys = int64_t{key_heads_}, group = int64_t{heads_ / key_heads_}](int64_t place) {
-      const int64_t head = (place - first) / size;
-      return place < first ? place : place + (head % keys * group + head / keys - head) * size;
-    };
-  }
+  HeadsInTurns in_turns(int64_t size, int64_t first = 0) const { return {key_heads_, heads_, size, first}; }
 
   int64_t width_;
   uint32_t taps_, key_heads_, heads_, key_size_, value_size_;

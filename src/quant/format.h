@@ -13,12 +13,25 @@ namespace quern {
 // of `run` bytes, then the next bits of the same bytes, and so on for `layers`; then the same `stride` bits
 // later.
 struct BitField {
-  int offset = 0;
-  int bits = 0;  // 0 if the format has no such field
-  int run = 1;
-  int shift = 0;  // of the first item
-  int layers = std::max(8 / std::max(bits, 1), 1);
-  int stride = 8 * run;
+  // By default, layers fill their bytes and runs follow each other. nvcc cannot say that in members'
+  // initialisers.
+  constexpr BitField(int its_offset = 0, int its_bits = 0, int its_run = 1, int its_shift = 0,
+                     int its_layers = 0, int its_stride = 0)
+      : offset(its_offset),
+        bits(its_bits),
+        run(its_run),
+        shift(its_shift),
+        layers(its_layers > 0         ? its_layers
+               : bits > 0 && bits < 8 ? 8 / bits
+                                      : 1),
+        stride(its_stride > 0 ? its_stride : 8 * run) {}
+
+  int offset;
+  int bits;  // 0 if the format has no such field
+  int run;
+  int shift;  // of the first item
+  int layers;
+  int stride;
 
   // From `offset`.
   constexpr uint32_t bit_of(uint32_t item) const {
@@ -51,7 +64,7 @@ enum class GroupScales : uint8_t {
   e4m3,
 };
 
-enum class Grid : uint8_t { none, iq1, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s };
+enum class GridKind : uint8_t { none, iq1, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s };
 
 // In a block format, value = scale x group scale x level - minimum x group minimum. Without group scales the
 // minimum is added.
@@ -71,7 +84,7 @@ struct Format {
   BitField high;  // the bits above `low`
   int zero = 0;
   std::array<int8_t, 16> levels = {};
-  Grid grid = Grid::none;
+  GridKind grid = GridKind::none;
   int code_values = 1;
   // With 8 bits, each negates a value. With 7, the eighth is their parity. A single bit takes 2 from all
   // levels.
@@ -168,38 +181,38 @@ inline constexpr Format iq4_xs{
 inline constexpr Format iq3_s{
     .name = "IQ3_S", .gguf_type = 21, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 110,
     .coding = Coding::grid, .low = {2, 8}, .high = {66, 1}, .levels = {1, 3, 5, 7, 9, 11, 13, 15},
-    .grid = Grid::iq3_s, .code_values = 4, .signs = {74, 8},
+    .grid = GridKind::iq3_s, .code_values = 4, .signs = {74, 8},
     .group_scales = GroupScales::odd, .scales = {106, 4}};
 inline constexpr Format iq3_xxs{
     .name = "IQ3_XXS", .gguf_type = 18, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 98,
     .coding = Coding::grid, .low = {2, 8}, .levels = {4, 12, 20, 28, 36, 44, 52, 62},
-    .grid = Grid::iq3_xxs, .code_values = 4, .signs = {66, 7, 1, 0, 4, 32},
+    .grid = GridKind::iq3_xxs, .code_values = 4, .signs = {66, 7, 1, 0, 4, 32},
     .group_scales = GroupScales::odd, .scales = {66, 4, 1, 28, 1, 32}, .scale_divisor = 4};
 inline constexpr Format iq2_s{
     .name = "IQ2_S", .gguf_type = 22, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 82,
     .coding = Coding::grid, .low = {2, 8}, .high = {66, 2}, .levels = {8, 25, 43},
-    .grid = Grid::iq2_s, .code_values = 8, .signs = {34, 8},
+    .grid = GridKind::iq2_s, .code_values = 8, .signs = {34, 8},
     .group_values = 16, .group_scales = GroupScales::odd, .scales = {74, 4}, .scale_divisor = 8};
 inline constexpr Format iq2_xs{
     .name = "IQ2_XS", .gguf_type = 17, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 74,
     .coding = Coding::grid, .low = {2, 9, 1, 0, 1, 16}, .levels = iq2_s.levels,
-    .grid = Grid::iq2_xs, .code_values = 8, .signs = {2, 7, 1, 9, 1, 16},
+    .grid = GridKind::iq2_xs, .code_values = 8, .signs = {2, 7, 1, 9, 1, 16},
     .group_values = 16, .group_scales = GroupScales::odd, .scales = {66, 4}, .scale_divisor = 8};
 inline constexpr Format iq2_xxs{
     .name = "IQ2_XXS", .gguf_type = 16, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 66,
     .coding = Coding::grid, .low = {2, 8, 1, 0, 4, 64}, .levels = iq2_s.levels,
-    .grid = Grid::iq2_xxs, .code_values = 8, .signs = {6, 7, 1, 0, 4, 64},
+    .grid = GridKind::iq2_xxs, .code_values = 8, .signs = {6, 7, 1, 0, 4, 64},
     .group_scales = GroupScales::odd, .scales = {6, 4, 1, 28, 1, 64}, .scale_divisor = 8};
 inline constexpr Format iq1_s{
     .name = "IQ1_S", .gguf_type = 19, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 50,
     .coding = Coding::grid, .low = {2, 8}, .high = {34, 3, 1, 0, 4, 16}, .levels = {-7, 1, 9},
-    .grid = Grid::iq1, .code_values = 8, .signs = {34, 1, 1, 15, 1, 16}, .sign_values = 32,
+    .grid = GridKind::iq1, .code_values = 8, .signs = {34, 1, 1, 15, 1, 16}, .sign_values = 32,
     .group_scales = GroupScales::odd, .scales = {34, 3, 1, 12, 1, 16}, .scale_divisor = 8};
 inline constexpr Format iq1_m{
     .name = "IQ1_M", .gguf_type = 29, .encoding = Encoding::blocks, .block_values = 256, .block_bytes = 56,
     .scale_offset = -1, .scale_pieces = {48, 4, 1, 12, 1, 16},
     .coding = Coding::grid, .low = {0, 8}, .high = {32, 3, 1, 0, 1, 4}, .levels = iq1_s.levels,
-    .grid = Grid::iq1, .code_values = 8, .signs = {32, 1, 1, 3, 1, 4},
+    .grid = GridKind::iq1, .code_values = 8, .signs = {32, 1, 1, 3, 1, 4},
     .group_values = 16, .group_scales = GroupScales::odd, .scales = {48, 3, 1, 0, 4, 16}, .scale_divisor = 8};
 inline constexpr Format mxfp4{
     .name = "MXFP4", .gguf_type = 39, .encoding = Encoding::blocks, .block_values = 32, .block_bytes = 17,

@@ -121,8 +121,8 @@ std::vector<uint32_t> entries_of(const Format& format, std::string_view members)
 }  // namespace
 
 std::span<const uint32_t> grid_of(const Format& format) {
-  if (format.grid == Grid::none) return {};
-  // In the order of Grid.
+  if (format.grid == GridKind::none) return {};
+  // In the order of GridKind.
   static const std::array grids = {
       entries_of(format::iq1_s, iq1_members),       entries_of(format::iq2_xxs, iq2_xxs_members),
       entries_of(format::iq2_xs, iq2_xs_members),   entries_of(format::iq2_s, iq2_s_members),

@@ -204,6 +204,13 @@ def test_experts_chosen_in_the_graph(graph, device, kind, rows):
     assert_close(Instance(graph, device)(x, scores), expected)
 
 
+def test_mix_experts(run):
+    y, logits = torch.randn(5, 3, 70), torch.randn(5, 9)
+    best = logits.topk(3)
+    expected = torch.einsum("tkc,tk->tc", y, best.values.softmax(-1))
+    assert_close(run("mix_experts", [y, logits, best.indices.int()]), expected)
+
+
 def test_rms_norm(graph, run):
     x, gain = torch.randn(2, 3, 45), torch.randn(45)
     assert_close(run("rms_norm", [x, graph.weight(gain)], [0.1]), F.rms_norm(x, [45], gain, 0.1))
@@ -494,6 +501,62 @@ def test_attention_over_a_cache_filled_in_steps(graph, device, seen):
     ]
     back = at[:, None] - at
     assert_close(torch.cat(got), attend(q, k, v, scale=0.2, attn_mask=(back >= 0) & (back < (seen or 110))))
+
+
+@pytest.mark.parametrize("cap", [0, 1.5])
+def test_damped_attention_over_a_cache_of_bytes(graph, device, cap):
+    q, (k, v), sinks = torch.randn(70, 4, 32), exact_in_8_bits(2, 70, 2, 32), torch.randn(4)
+    at, pages = torch.arange(70, dtype=INT), torch.tensor([0, 1], dtype=INT)
+    inputs = [q, k, v, at, at * 0, pages, sinks]
+    queries, keys, values, places, starts, table, extra = (graph.input(x.shape, x.dtype) for x in inputs)
+    cache = graph.op("kv_write", [graph.op("byte_kv_cache", [], [2, 2, 32]), keys, values, places])
+    graph.output(graph.op("damped_attention", [queries, cache, places, starts, table, extra], [0.2, 0, cap]))
+    scores = 0.2 * torch.einsum("qhd,khd->hqk", q, k.repeat_interleave(2, 1))
+    scores = (cap * torch.tanh(scores / cap) if cap else scores).masked_fill(at[:, None] < at, -math.inf)
+    shares = torch.cat([scores, sinks[:, None, None].expand(4, 70, 1)], -1).softmax(-1)[..., :-1]
+    expected = torch.einsum("hqk,khd->qhd", shares, v.repeat_interleave(2, 1)).flatten(1)
+    assert_close(Instance(graph, device)(*inputs), expected)
+
+
+def recur(graph, device, name, shape, attribute, by_token, constants):
+    """Ten tokens from nothing, which are kept in slot 1; and the rest, twice, from there."""
+    tokens = graph.symbol("tokens")
+    operands = [graph.input([tokens, *x.shape[1:]]) for x in by_token] + [
+        graph.input(x.shape) for x in constants
+    ]
+    slots = [graph.input([tokens], INT) for _ in range(2)]
+    graph.output(graph.op(name, [graph.op("state", [], [3, *shape]), *operands, *slots], [attribute]))
+    instance = Instance(graph, device, [100])
+
+    def step(part, source, target):
+        rows = [x[part] for x in by_token]
+        targets = torch.full([len(rows[0])], target, dtype=INT)
+        sources = torch.cat([torch.tensor([source], dtype=INT), targets[1:]])
+        return instance(*rows, *constants, sources, targets, sizes=[len(targets)])
+
+    start, rest = step(slice(10), -1, 1), step(slice(10, None), 1, 0)
+    assert torch.equal(step(slice(10, None), 1, 2), rest)
+    return torch.cat([start, rest])
+
+
+def test_causal_conv(graph, device):
+    x, taps = torch.randn(33, 70), torch.randn(4, 70)
+    expected = F.silu(F.conv1d(F.pad(x.T, (3, 0)), taps.T[:, None], groups=70)).T
+    assert_close(recur(graph, device, "causal_conv", [3, 70], 1, [x], [taps]), expected)
+
+
+def test_gated_delta(graph, device):
+    from transformers.models.qwen3_5.modeling_qwen3_5 import torch_recurrent_gated_delta_rule as rule
+
+    q, k, v = torch.randn(33, 2, 32), torch.randn(33, 2, 32), torch.randn(33, 6, 64)
+    rates, strengths, scales = torch.randn(33, 6), torch.rand(33, 6), -torch.rand(6)
+    given = [q.repeat(1, 3, 1), k.repeat(1, 3, 1), v, scales * F.softplus(rates), strengths]
+    options = {"initial_state": None, "output_final_state": False, "use_qk_l2norm_in_kernel": True}
+    expected = rule(*(each[None] for each in given), **options)[0][0]
+    x = torch.cat([each.flatten(1) for each in [q, k, v]], 1)
+    assert_close(
+        recur(graph, device, "gated_delta", [6, 32, 64], 1e-6, [x, rates, strengths], [scales]), expected
+    )
 
 
 def test_one_instance_takes_any_length(graph, device):

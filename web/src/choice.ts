@@ -18,6 +18,7 @@ const optionalFiles = [
   'chat_template.jinja',
   'additional_chat_templates/tool_use.jinja',
 ];
+const olderTokenizerFiles = ['tokenizer.model', 'vocab.txt', 'added_tokens.json'];
 const ggufName = /^(.*?)(?:-\d{5}-of-(\d{5}))?(\.gguf)$/i;
 const blockFormat = /^(?:Q|IQ|TQ|MXFP|NVFP)\d/;
 // The parts of "IQ2_XXS" are short. A longer one, as in "Q4_0_IMAT", is another word.
@@ -103,7 +104,9 @@ export function chooseFiles(available: readonly string[], quant: string, place: 
   const models = ggufModels(available);
   const weights = ['model.safetensors', safetensorsIndex].find(name => available.includes(name));
   if (weights && (models.length === 0 || (!quant && available.includes('config.json')))) {
-    const present = optionalFiles.filter(name => available.includes(name));
+    const present = [
+      ...optionalFiles, ...available.includes('tokenizer.json') ? [] : olderTokenizerFiles
+    ].filter(name => available.includes(name));
     return {files: ['config.json', ...present, weights], isFolder: true};
   }
   if (models.length === 0) {

@@ -1,6 +1,7 @@
 // Expert products. The rows that picked one expert are gathered, so that its weights are read once.
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/emit.h"
 

@@ -75,7 +75,7 @@ class StepBuilder : public kit::StepLedger {
   std::vector<int> float_readers_;
   std::vector<ir::Id> last_readers_;
   std::vector<bool> needs_halves_;
-  std::map<Grid, int> grids_;  // their buffers
+  std::map<GridKind, int> grids_;  // their buffers
   Lowered lowered_;
 };
 

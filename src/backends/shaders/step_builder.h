@@ -49,7 +49,7 @@ class StepBuilder : public kit::StepLedger {
   int store(Stored stored);
 
   std::vector<std::vector<ir::Id>> readers_;
-  std::map<Grid, int> codebooks_;
+  std::map<GridKind, int> codebooks_;
   Lowered lowered_;
 };
 

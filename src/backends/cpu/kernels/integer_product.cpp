@@ -242,8 +242,9 @@ void unpack(const PanelWork& work, UnpackedBlock<A>* __restrict blocks) {
         if constexpr (by_nibbles(A)) target.all_codes[step][1][side] = block.nibbles(step, 1, side);
         if constexpr (by_signs(A)) target.all_codes[step][1][side] = block.unsigned_codes(step, side);
       }
+      constexpr int groups = A.groups();
       QUERN_UNROLL
-      for (int group = 0; group < A.groups(); ++group) {
+      for (int group = 0; group < groups; ++group) {
         target.factors[group][0][side] = block.scale(group, side);
         if constexpr (A.has_minimum) target.factors[group][1][side] = block.minimum(group, side);
       }
