@@ -2,7 +2,7 @@
 """Times quern against llama.cpp and ik_llama.cpp in alternating runs, and reports medians.
 
 The folder of models holds 1b-q4_k_m.gguf, 1b-q4_0.gguf and 1b-q8_0.gguf, in Llama 3.2 1B's shape, and
-135m-q8_0.gguf, in SmolLM2 135M's. The table goes to standard output.
+135m-q8_0.gguf, in SmolLM2 135M's; and the files that random_model.py makes. The table goes to standard output.
 """
 
 import argparse
@@ -36,6 +36,7 @@ class Test:
 
 
 MODELS = ["1b-q4_k_m", "1b-q4_0", "1b-q8_0", "135m-q8_0"]
+MODELS += ["1b-iq4_xs", "1b-iq3_s", "1b-q3_k", "1b-q2_k", "hybrid-q4_k", "mixture-q4_k"]
 TESTS = [
     *(Test(model, prompt=512) for model in MODELS),
     *(Test(model, generated=64) for model in MODELS),
@@ -109,7 +110,7 @@ def compare_speeds(arguments: argparse.Namespace) -> dict[str, dict[str, float]]
             contender.name: partial(contender.speed, test, file, arguments.threads)
             for contender in contenders
         }
-        if test.generated and not test.depth:
+        if test.generated and not test.depth and not test.model.startswith("mixture"):
             measures[BANDWIDTH] = lambda: float(output_of([arguments.bandwidth, str(arguments.threads)]))
         speeds = alternate(str(test), measures, arguments.rounds)
         share = ""

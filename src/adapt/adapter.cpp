@@ -98,7 +98,8 @@ void add_adapter(const Path& path, const AdapterOptions& options, const TensorSo
   const Source file = open_gguf(path);
   const bool steers = file->metadata().string("general.architecture") == "controlvector";
   if (file->tensors().empty() || (!steers && file->metadata().string("adapter.type") != "lora"))
-    fail(Code::bad_file, "{} holds neither a LoRA adapter nor a control vector: name a file that does", to_utf8(path));
+    fail(Code::bad_file, "{} holds neither a LoRA adapter nor a control vector: name a file that does",
+         to_utf8(path));
   const Fitting fitting(path, model);
   steers ? add_directions(file, fitting, options, changes) : add_pairs(file, fitting, options.scale, changes);
 }

@@ -3,7 +3,7 @@
 //
 // A `Source` has the types Word, Int and Float, and gives:
 //   word(offset), narrow<Bytes>(offset), half(offset)  the field that starts at this byte of the block
-//   grid_entry(code)                                   see grids.h
+//   grid_entry(code), or else short_entries<Count>(two codes)   see grids.h; a half of the word for each
 //   look_up<Table>(codes)                              four bytes of a table of sixteen
 //   to_int(Word), with_bits(Word)                      the same bits as an Int, or a Float
 //   to_float(Int), widen(Word)                         the value of an integer, or of an F16
@@ -62,6 +62,15 @@ constexpr ByteTable levels_plus(const Format& format, int zero) {
   return table;
 }
 
+// By a level's place in a grid format's `levels`, plus 8 if its sign applies.
+constexpr ByteTable signed_levels_plus(Format format, int zero) {
+  for (int place = 0; place < 8; ++place) {
+    const int level = format.levels[place];
+    format.levels[8 + place] = static_cast<int8_t>(format.signs.bits == 1 ? level - 2 : -level);
+  }
+  return levels_plus(format, zero);
+}
+
 template <const Format& F, class Source>
 struct Fields {
   using Word = typename Source::Word;
@@ -75,7 +84,9 @@ struct Fields {
   QUERN_FIELDS_INLINE Word levels(uint32_t first, uint32_t step) const {
     constexpr uint32_t more = each_byte(Zero - F.zero);
     const uint32_t column = first + 4 * step;
-    if constexpr (F.coding == Coding::grid) {
+    if constexpr (F.coding == Coding::grid && requires { source.template short_entries<64>(Word{}); }) {
+      return from_short_grid<Zero>(first, step);
+    } else if constexpr (F.coding == Coding::grid) {
       return from_grid<Zero>(first, step);
     } else if constexpr (F.coding == Coding::trits) {
       return trits(column) + more;
@@ -210,7 +221,6 @@ struct Fields {
   template <int Zero>
   QUERN_FIELDS_INLINE Word from_grid(uint32_t first, uint32_t step) const {
     constexpr uint32_t width = F.code_values;
-    constexpr uint32_t signed_together = F.sign_values;
     Word levels = source.grid_entry(joined<F.low, F.high>(first / width + 4 * step / width));
     if constexpr (width == 4) {
       levels += each_byte(Zero);
@@ -221,18 +231,43 @@ struct Fields {
       const Word digits = levels >> step % 2 * 4 & each_byte(3);
       levels = digits * gap + (digits >> 1 & each_byte(1)) * (last_gap - gap) + lowest;
     }
-    Word signs = item<F.signs>((first + step / 2 * 8) / signed_together);
+    const Word ones = signs<0>(first, step);
     if constexpr (F.signs.bits == 1) {
-      return levels - ((Word{} - signs) & each_byte(2));
+      return levels - (ones << 1);
+    } else {
+      return (levels ^ (ones * (2 * Zero) - ones)) + ones;  // No level is 0, so no byte carries.
+    }
+  }
+
+  // Neighbouring steps ask for the same two entries, which the compiler then looks up once.
+  template <int Zero>
+  QUERN_FIELDS_INLINE Word from_short_grid(uint32_t first, uint32_t step) const {
+    constexpr uint32_t width = F.code_values;
+    const uint32_t entry = 4 * step / width;
+    const uint32_t pair = first / width + entry / 2 * 2;
+    const Word both = source.template short_entries<1 << F.code_bits()>(
+        joined<F.low, F.high>(pair) | joined<F.low, F.high>(pair + 1) << 16);
+    constexpr uint32_t low_half = 0xFFFF;
+    const Word places =
+        entry % 2 == 0 ? (both & low_half) | (both << 12 & ~low_half) : both >> 16 | (both >> 4 & ~low_half);
+    const Word own = width == 4 ? places & each_byte(7) : places >> step % 2 * 2 & each_byte(3);
+    return Source::template look_up<signed_levels_plus(F, Zero)>(own | signs<3>(first, step));
+  }
+
+  // Those of four columns, each at bit `Place` of a byte.
+  template <int Place>
+  QUERN_FIELDS_INLINE Word signs(uint32_t first, uint32_t step) const {
+    constexpr uint32_t signed_together = F.sign_values;
+    Word bits = item<F.signs>((first + step / 2 * 8) / signed_together);
+    if constexpr (F.signs.bits == 1) {
+      return (Word{} - bits) & each_byte(1 << Place);
     } else {
       if constexpr (F.signs.bits == 7) {
-        Word parity = signs ^ signs << 4;
+        Word parity = bits ^ bits << 4;
         parity ^= parity << 2;
-        signs |= (parity ^ parity << 1) & 0x80;
+        bits |= (parity ^ parity << 1) & 0x80;
       }
-      // No level is 0, so no byte carries.
-      const Word ones = spread<0>(signs >> step % 2 * 4);
-      return (levels ^ (ones * (2 * Zero) - ones)) + ones;
+      return spread<Place>(bits >> step % 2 * 4);
     }
   }
 

@@ -103,31 +103,42 @@ constexpr std::string_view iq3_s_members =
     "0082000000211420100020000040000042008000002280100000100000000040004000000040000020000000001";
 // clang-format on
 
-std::vector<uint32_t> entries_of(const Format& format, std::string_view members) {
-  std::vector<uint32_t> entries;
-  for (uint32_t number = 0; number < 4 * members.size(); ++number) {
-    const char digit = members[number / 4];
-    if (((digit < 'a' ? digit - '0' : digit - 'a' + 10) >> number % 4 & 1) == 0) continue;
-    uint32_t& entry = entries.emplace_back();
-    for (uint32_t value = 0, rest = number; rest > 0 || value < 4; ++value) {
-      const bool of_four = format.code_values == 4;
-      entry |= (of_four ? format.levels[rest % 8] : rest % 3 << value / 4 * 4) << value % 4 * 8;
-      rest /= of_four ? 8 : 3;
+struct Entries {
+  Entries(const Format& format, std::string_view members) {
+    const bool of_four = format.code_values == 4;
+    for (uint32_t number = 0; number < 4 * members.size(); ++number) {
+      const char flags = members[number / 4];
+      if (((flags < 'a' ? flags - '0' : flags - 'a' + 10) >> number % 4 & 1) == 0) continue;
+      uint32_t& word = words.emplace_back();
+      uint16_t& half = halves.emplace_back();
+      for (uint32_t value = 0, rest = number; rest > 0 || value < 4; ++value, rest /= of_four ? 8 : 3) {
+        const uint32_t digit = rest % (of_four ? 8 : 3);
+        word |= (of_four ? format.levels[digit] : digit << value / 4 * 4) << value % 4 * 8;
+        half |= digit << (value / 4 * 2 + value % 2 * 8 + value % 4 / 2 * 4);
+      }
     }
   }
-  return entries;
+
+  std::vector<uint32_t> words;
+  std::vector<uint16_t> halves;
+};
+
+const Entries& entries_of(const Format& format) {
+  // In the order of GridKind.
+  static const std::array grids = {Entries(format, ""),
+                                   Entries(format::iq1_s, iq1_members),
+                                   Entries(format::iq2_xxs, iq2_xxs_members),
+                                   Entries(format::iq2_xs, iq2_xs_members),
+                                   Entries(format::iq2_s, iq2_s_members),
+                                   Entries(format::iq3_xxs, iq3_xxs_members),
+                                   Entries(format::iq3_s, iq3_s_members)};
+  return grids[static_cast<size_t>(format.grid)];
 }
 
 }  // namespace
 
-std::span<const uint32_t> grid_of(const Format& format) {
-  if (format.grid == GridKind::none) return {};
-  // In the order of GridKind.
-  static const std::array grids = {
-      entries_of(format::iq1_s, iq1_members),       entries_of(format::iq2_xxs, iq2_xxs_members),
-      entries_of(format::iq2_xs, iq2_xs_members),   entries_of(format::iq2_s, iq2_s_members),
-      entries_of(format::iq3_xxs, iq3_xxs_members), entries_of(format::iq3_s, iq3_s_members)};
-  return grids[static_cast<size_t>(format.grid) - 1];
-}
+std::span<const uint32_t> grid_of(const Format& format) { return entries_of(format).words; }
+
+std::span<const uint16_t> short_grid_of(const Format& format) { return entries_of(format).halves; }
 
 }  // namespace quern

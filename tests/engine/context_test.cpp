@@ -179,10 +179,10 @@ TEST(ModelErrors, NothingThatChangesTheResultIsIgnoredSilently) {
   EXPECT_THAT(warning, AllOf(HasSubstr("9 tensors"), HasSubstr("blk.1.attn_norm.weight")));
 
   source.settings.set("llama.attention.causal", false);
-  source.settings.set("llama.rope.scaling.attn_factor", 1.2F);
+  source.settings.set("llama.rope.scaling.type", std::string("axial"));
   source.add("rope_freqs.weight", format::f32, {16}, std::vector<uint8_t>(64));
   EXPECT_THAT(failure_of(Code::unsupported, [&] { build_language_model(source); }),
-              AllOf(HasSubstr("not causal"), HasSubstr("attn_factor"), HasSubstr("must be finite")));
+              AllOf(HasSubstr("not causal"), HasSubstr("axial"), HasSubstr("must be finite")));
 }
 
 TEST(ModelErrors, WildSettingsAreErrors) {

@@ -104,11 +104,11 @@ TEST_F(Import, RefusesByNameWhatItCannotRun) {
   write_weights({});
   const std::vector<std::pair<std::string, std::string>> settings = {
       {"null", "gives no model_type"},
-      {R"("mamba")", R"(model_type to "mamba", which quern cannot run: it supports gpt2, llama, mistral)"},
+      {R"("mamba")", R"(model_type to "mamba", which quern cannot run: it supports bert, gemma2)"},
       {R"("llama","hidden_act":"gelu")", R"(hidden_act to "gelu")"},
       {R"("llama","quantization_config":{"quant_method":"awq"})", "awq"},
       {R"("llama","rope_scaling":{"type":"dynamic"})", R"(rope_scaling.type to "dynamic")"},
-      {R"("llama","rope_parameters":{"rope_type":"yarn"})", R"(rope_parameters.rope_type to "yarn")"},
+      {R"("llama","rope_parameters":{"rope_type":"axial"})", R"(rope_parameters.rope_type to "axial")"},
       {R"("llama","rope_parameters":{"full_attention":{}})", "full_attention"},
       {R"("llama","rope_parameters":{"partial_rotary_factor":0.5})", "partial_rotary_factor to 0.5"},
       {R"("llama","partial_rotary_factor":0.5)", "partial_rotary_factor to 0.5"},

@@ -23,7 +23,7 @@ struct RecurrenceOperands {
 }  // namespace
 
 void emit(const Site& site, const ir::CausalConv& op) {
-  constexpr int64_t unit_channels = 512;
+  constexpr int64_t unit_channels = 1024;
   const RecurrenceOperands r(site);
   const Operand filter = site.steps.read(site.in[2]);
   const int64_t taps = site.type(2).shape[0].constant;

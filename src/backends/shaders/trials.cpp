@@ -117,7 +117,13 @@ class Sample {
     outputs_ = {rope(heads, apply(ir::Rotations{{1, 0.1F}}, indices(tokens, 1)))};
     if (!of_few) return;
     constexpr int64_t columns = 16640;
-    const Value x = apply(ir::RmsNorm{1e-5F}, input({1, columns}), input({columns}));
+    // These round to 8 bits exactly. Of so few results, rounding could move one by more than is allowed.
+    const Value codes = input({1, columns});
+    for (size_t column = 0; float& value : inputs_.back())
+      value = column++ % 32 == 0 ? 127 : std::round(127 * value);
+    const Value signs = input({columns});
+    for (float& value : inputs_.back()) value = std::copysign(1.0F, value);
+    const Value x = apply(ir::RmsNorm{1e-5F}, codes, signs);
     const Value gate = silu(matmul(x, weight(format, {16, columns})));
     outputs_.push_back(gate * matmul(x, weight(format, {16, columns})));
   }

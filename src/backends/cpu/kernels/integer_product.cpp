@@ -2,7 +2,6 @@
 // unpack a chunk to bytes and float scales, which all formats with the same arithmetic then share a kernel
 // for.
 #include "backends/cpu/kernels/panel_product.h"
-#include "quant/grids.h"
 
 namespace quern::cpu {
 namespace {
@@ -190,7 +189,7 @@ QUERN_INLINE void for_each_block(const PanelWork& work, auto visit) {
   const uint8_t* data = work.panel + F.bytes_for(work.columns.begin) * panel_rows;
   const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
   constexpr bool has_grid = F.coding == Coding::grid;
-  const uint32_t* grid = has_grid ? grid_of(F).data() : nullptr;
+  const GridTable grid = has_grid ? grid_table(F) : nullptr;
   for (int64_t first = 0; first < count; first += per_block, data += F.block_bytes * panel_rows) {
     PackedBlock<F, A> block = {data, data, grid};
     if constexpr (has_grid) {

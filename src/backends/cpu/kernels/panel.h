@@ -7,6 +7,7 @@
 
 #include "backends/cpu/kernels/activations.h"
 #include "quant/fields.h"
+#include "quant/grids.h"
 
 namespace quern::cpu {
 
@@ -32,6 +33,14 @@ constexpr Arithmetic arithmetic_of(const Format& format) {
           format.group_values, format.has_minimum()};
 }
 
+#ifdef QUERN_HAS_SHORT_LOOK_UP
+using GridTable = const uint16_t*;
+inline GridTable grid_table(const Format& format) { return short_grid_of(format).data(); }
+#else
+using GridTable = const uint32_t*;
+inline GridTable grid_table(const Format& format) { return grid_of(format).data(); }
+#endif
+
 // A source for Fields: one of a panel's two vectors of rows.
 struct PanelSide {
   using Word = U32;
@@ -39,7 +48,7 @@ struct PanelSide {
 
   const uint8_t* block;
   int side;
-  const uint32_t* grid;
+  GridTable grid;
 
   QUERN_INLINE U32 word(uint32_t offset) const { return load_unaligned<U32>(at(offset, 4)); }
   template <int Bytes>
@@ -47,7 +56,14 @@ struct PanelSide {
     return Bytes == 1 ? load_u8(at(offset, 1)) : load_u16(at(offset, 2));
   }
   QUERN_INLINE F32 half(int offset) const { return load_f16(at(offset, 2)); }
+#ifdef QUERN_HAS_SHORT_LOOK_UP
+  template <int Count>
+  QUERN_INLINE U32 short_entries(U32 codes) const {
+    return look_up_shorts<Count>(grid, codes);
+  }
+#else
   QUERN_INLINE U32 grid_entry(U32 codes) const { return gather(grid, codes); }
+#endif
 
   template <ByteTable Table>
   QUERN_INLINE static U32 look_up(U32 codes) {
@@ -73,7 +89,7 @@ template <const Format& F, Arithmetic A>
 struct PackedBlock {
   const uint8_t* data;       // of the format's block
   const uint8_t* code_data;  // the same, but its loads need not be shared with other runs'
-  const uint32_t* grid;
+  GridTable grid;
   int index = 0;  // among the runs of 32 in it
 
   // Four codes of each row.

@@ -28,11 +28,23 @@ inline F32 load_first(const float* source, int64_t count, F32 rest) {
 inline void store_first(float* target, int64_t count, F32 x) {
   _mm512_mask_storeu_ps(target, (1U << count) - 1, as<__m512>(x));
 }
-#define QUERN_HAS_GATHER
-inline U32 gather(const uint32_t* table, U32 indices) {
-  return as<U32>(_mm512_i32gather_epi32(as<__m512i>(indices), table, 4));
-}
 #endif
+
+// For each 16 bits of `indices`. Permuting even 2,048 entries is no slower than gathering them.
+#define QUERN_HAS_SHORT_LOOK_UP
+template <int Entries>
+[[gnu::always_inline]] inline U32 look_up_shorts(const uint16_t* table, U32 indices) {
+  const auto places = as<__m512i>(indices);
+  if constexpr (Entries == 64) {
+    return as<U32>(
+        _mm512_permutex2var_epi16(_mm512_loadu_si512(table), places, _mm512_loadu_si512(table + 32)));
+  } else {
+    constexpr int half = Entries / 2;
+    return as<U32>(_mm512_mask_blend_epi16(_mm512_test_epi16_mask(places, _mm512_set1_epi16(half)),
+                                           as<__m512i>(look_up_shorts<half>(table, indices)),
+                                           as<__m512i>(look_up_shorts<half>(table + half, indices))));
+  }
+}
 
 inline U32 load_u16(const void* source) {
   return as<U32>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(source))));

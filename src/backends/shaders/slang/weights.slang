@@ -46,6 +46,9 @@ uint look_up(uint codes) {
   return levels.x | levels.y | levels.z | levels.w;
 }
 
+// A driver may narrow by cutting bits off. Where a group has only four values, those errors do not average out.
+float4 nearest(float4 values) { return has_two_minimums ? asfloat(asuint(values) + 0x1000 & ~0x1FFF) : values; }
+
 // 32 columns of one row, as they are stored.
 struct Unit {
   uint4 low[8];
@@ -123,7 +126,7 @@ struct Unit {
   uint4 halves(uint i, float4 scale) {
     if (low_bits == 16 && !is_bf16)
       return low[i];
-    return uint4(narrow(values(2 * i, scale)), narrow(values(2 * i + 1, scale)));
+    return uint4(narrow(nearest(values(2 * i, scale))), narrow(nearest(values(2 * i + 1, scale))));
   }
 }
 
