@@ -133,13 +133,19 @@ enum {
   QUERN_INSTANCE_PROFILE = 1, /* read_profile will follow each run */
   /* Fill state and scratch memory with NaN, put guard bytes after each buffer, and fail a run that changes
      one. */
-  QUERN_INSTANCE_GUARDED = 2
+  QUERN_INSTANCE_GUARDED = 2,
+  /* The instance may use the scratch memory and threads of `lender`. A backend that does so leaves that
+     memory out in describe_memory, where `lender` is NULL. */
+  QUERN_INSTANCE_BORROWS = 4
 };
 
 typedef struct quern_plugin_instance_config {
   const int64_t* bounds; /* the largest size of each symbol */
   int32_t threads;
   uint32_t flags;
+  /* Read it only with QUERN_INSTANCE_BORROWS. It is on the same device, has as many threads and no less
+   * scratch memory, never runs at the same time, and lives until this one's last run is done. */
+  quern_plugin_instance* lender;
 } quern_plugin_instance_config;
 
 typedef struct quern_plugin_memory {

@@ -33,9 +33,18 @@ Instance::Instance(std::shared_ptr<const Program> program, ir::Sizes bounds, int
                       {nullptr, plugin.table->free_instance},
                       std::vector<const void*>(part.graph().inputs().size()),
                       std::vector<void*>(part.outputs().size())});
-    quern_plugin_instance* made = nullptr;
-    plugin.call(&quern_plugin::instantiate, part.handle(), &config, &made);
-    parts_.back().handle.reset(made);
+  }
+  const std::vector<size_t> lenders = lenders_of(program_->parts(), bounds, threads);
+  for (const bool borrows : {false, true}) {
+    if (borrows) config.flags |= QUERN_INSTANCE_BORROWS;
+    for (size_t index = 0; index < parts_.size(); ++index) {
+      if ((lenders[index] != index) != borrows) continue;
+      const Part& part = *parts_[index].part;
+      config.lender = parts_[lenders[index]].handle.get();
+      quern_plugin_instance* made = nullptr;
+      part.device().plugin().call(&quern_plugin::instantiate, part.handle(), &config, &made);
+      parts_[index].handle.reset(made);
+    }
   }
 }
 

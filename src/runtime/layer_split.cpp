@@ -90,17 +90,17 @@ class Splitter {
  private:
   int64_t placed() const { return layers_ - left_; }
 
-  int64_t bytes_of(const Part& part) const {
-    const quern_plugin_memory memory = part.memory(bounds_, threads_);
-    return memory.weight_bytes + memory.state_bytes + memory.scratch_bytes;
+  int64_t bytes_on(const Device& device, const std::deque<Part>& parts) const {
+    int64_t bytes = 0;
+    for (size_t index = 0; const quern_plugin_memory& memory : memory_of(parts, bounds_, threads_)) {
+      if (parts[index++].device().info().name == device.info().name)
+        bytes += memory.weight_bytes + memory.state_bytes + memory.scratch_bytes;
+    }
+    return bytes;
   }
 
   int64_t bytes_on_first(const Program& program) const {
-    int64_t bytes = 0;
-    for (const Part& part : program.parts()) {
-      if (part.device().info().name == target_.info().name) bytes += bytes_of(part);
-    }
-    return bytes;
+    return bytes_on(target_.devices[0], program.parts());
   }
 
   // If the GPU took the last `count` of the layers that are left. Compiling allocates nothing on it.
@@ -108,11 +108,11 @@ class Splitter {
     if (count == 0) return 0;
     std::vector<Share> shares = {{0, gpus_, left_ - count}, {starts_[left_ - count], gpu, count}};
     shares.insert(shares.end(), shares_.begin(), shares_.end());
-    int64_t bytes = 0;
+    std::deque<Part> parts;
     for (Placement::Part& placed : place(graph_, target_, shares).parts) {
-      if (placed.device == gpu) bytes += bytes_of(Part(target_.devices[gpu], std::move(placed), {}));
+      if (placed.device == gpu) parts.emplace_back(target_.devices[gpu], std::move(placed), Reporter());
     }
-    return bytes;
+    return bytes_on(target_.devices[gpu], parts);
   }
 
   void fill(size_t gpu) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <optional>
 
 #include "base/numbers.h"
@@ -71,10 +72,33 @@ quern_plugin_weight_info Part::weight_info(size_t index) const {
   return info;
 }
 
-quern_plugin_memory Part::memory(ir::Sizes bounds, int threads) const {
-  const quern_plugin_instance_config config = {bounds.data(), resolve_thread_count(threads)};
+quern_plugin_memory Part::memory(ir::Sizes bounds, int threads, bool borrows) const {
+  const quern_plugin_instance_config config = {bounds.data(), resolve_thread_count(threads),
+                                               borrows ? uint32_t{QUERN_INSTANCE_BORROWS} : 0};
   quern_plugin_memory memory = {};
   device_.plugin().call(&quern_plugin::describe_memory, handle(), &config, &memory);
+  return memory;
+}
+
+std::vector<size_t> lenders_of(const std::deque<Part>& parts, ir::Sizes bounds, int threads) {
+  std::map<std::string, std::vector<size_t>> by_device;
+  for (size_t index = 0; index < parts.size(); ++index)
+    by_device[parts[index].device().info().name].push_back(index);
+  std::vector<size_t> lenders(parts.size());
+  for (const auto& [device, group] : by_device) {
+    std::pair<int64_t, size_t> largest = {0, group[0]};
+    for (size_t place = 0; group.size() > 1 && place < group.size(); ++place)
+      largest = std::max(largest, {parts[group[place]].memory(bounds, threads).scratch_bytes, group[place]});
+    for (const size_t index : group) lenders[index] = largest.second;
+  }
+  return lenders;
+}
+
+std::vector<quern_plugin_memory> memory_of(const std::deque<Part>& parts, ir::Sizes bounds, int threads) {
+  const std::vector<size_t> lenders = lenders_of(parts, bounds, threads);
+  std::vector<quern_plugin_memory> memory(parts.size());
+  for (size_t index = 0; index < parts.size(); ++index)
+    memory[index] = parts[index].memory(bounds, threads, lenders[index] != index);
   return memory;
 }
 

@@ -1,6 +1,7 @@
 // The piece of a program that one device has compiled.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -33,7 +34,7 @@ class Part {
 
   const ir::Weight& weight(size_t index) const { return *graph()[graph().weights()[index]].as<ir::Weight>(); }
   quern_plugin_weight_info weight_info(size_t index) const;
-  quern_plugin_memory memory(ir::Sizes bounds, int threads) const;
+  quern_plugin_memory memory(ir::Sizes bounds, int threads, bool borrows = false) const;
   // Of weights that the device reads in place but that do not lie in a file as they are.
   int64_t copied_bytes(const TensorSource& source) const;
 
@@ -52,5 +53,11 @@ class Part {
   PageBuffer copied_;
   std::unique_ptr<quern_plugin_program, void (*)(quern_plugin_program*)> handle_;
 };
+
+// Parts run in turn, so those on one device share its scratch memory and threads. For each part, this gives
+// the one that holds them: the one that needs most.
+std::vector<size_t> lenders_of(const std::deque<Part>& parts, ir::Sizes bounds, int threads);
+// Each part's, when they share so.
+std::vector<quern_plugin_memory> memory_of(const std::deque<Part>& parts, ir::Sizes bounds, int threads);
 
 }  // namespace quern

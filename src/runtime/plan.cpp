@@ -108,8 +108,9 @@ std::string describe_plan(const Program& program, const TensorSource& source, ir
   const int64_t staging = program.staging(bounds).bytes;
   std::map<std::string, Pools> pools;
   Json weights = Json::array();
-  for (const Part& part : program.parts()) {
-    const quern_plugin_memory memory = part.memory(bounds, threads);
+  const std::vector<quern_plugin_memory> memories = memory_of(program.parts(), bounds, threads);
+  for (size_t index = 0; const Part& part : program.parts()) {
+    const quern_plugin_memory& memory = memories[index++];
     Pools& sums = pools[part.device().info().name];
     sums.weights += memory.weight_bytes + part.copied_bytes(source);
     sums.state += memory.state_bytes;

@@ -30,7 +30,7 @@ TEST(Executor, EachUnitRunsOnceAndAfterEarlierPhases) {
         for (int64_t unit = units.begin; unit < units.end; ++unit) ++runs[index][unit];
       };
     }
-    Executor executor(steps, threads, nullptr, 0);
+    Executor executor(steps, std::make_shared<Team>(threads), nullptr, 0);
     for (round = 1; round <= 3; ++round) {
       executor.run({});
       for (const std::vector<int>& counts : runs) ASSERT_THAT(counts, testing::Each(round)) << threads;
@@ -50,7 +50,7 @@ TEST(Executor, EveryHelperWakesAndHasItsOwnWorkspace) {
                                           ++*workspace;
                                           for (++arrived; arrived % threads != 0;) std::this_thread::yield();
                                         }}};
-  Executor executor(steps, threads, workspaces.data(), 1);
+  Executor executor(steps, std::make_shared<Team>(threads), workspaces.data(), 1);
   executor.run({});
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   executor.run({});
@@ -61,7 +61,7 @@ TEST(Executor, ARunWithNoWorkEnds) {
   bool ran = false;
   const std::vector<Step> steps = {{.work = [](const Frame&) { return Work{}; },
                                     .run = [&](const Frame&, Range, uint8_t*) { ran = true; }}};
-  Executor(steps, 3, nullptr, 0).run({});
+  Executor(steps, std::make_shared<Team>(3), nullptr, 0).run({});
   EXPECT_FALSE(ran);
 }
 

@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 import pytest
+from families import random_model
 from image_models import picture, save_random
 from marks import real_weights
 from recordings import spoken, wav_bytes
@@ -60,8 +61,13 @@ def warnings_in(diagnostics):
     return [line for line in diagnostics.splitlines() if line.startswith("warning: ")]
 
 
-def bytes_on(plan, name="gpu:0"):
+def entry_for(plan, name="gpu:0"):
     (device,) = (device for device in plan["devices"] if device["name"] == name)
+    return device
+
+
+def bytes_on(plan, name="gpu:0"):
+    device = entry_for(plan, name)
     return device["weight_bytes"] + device["state_bytes"] + device["scratch_bytes"]
 
 
@@ -162,6 +168,23 @@ def test_the_most_layers_that_fit_go_to_the_gpu(quern, environment, plan, logits
     environment["QUERN_TEST_GPU0"] = str(least)
     actual, (warning,) = logits(*one_gpu, "--gpu-memory", "1G")
     assert actual == expected and f"{layers} to gpu:0" in warning
+
+
+def test_experts_on_the_cpu(quern, tmp_path):
+    random_model("qwen3.5-moe").save_pretrained(tmp_path / "model")
+
+    def run(*options):
+        arguments = [tmp_path / "model", *CONTEXT, *options]
+        path, tokens = tmp_path / "logits.npy", ",".join(map(str, range(5, 45)))
+        assert warnings_in(quern.run("logits", *arguments, "--tokens", tokens, "-o", path)[1]) == []
+        return np.load(path).tobytes(), json.loads(quern("plan", *arguments, "--json"))
+
+    (expected, whole), (found, apart) = run(), run("--cpu-experts")
+    assert found == expected
+    for weight in apart["weights"]:
+        assert (weight["device"] == "cpu") == ("_exps" in weight["name"]), weight
+    # Five parts on the GPU share one scratch memory.
+    assert 0 < entry_for(apart)["scratch_bytes"] <= entry_for(whole)["scratch_bytes"]
 
 
 def test_the_context_counts(quern, plan, llama):

@@ -1,7 +1,10 @@
 """Whole models, also on devices of other kinds and with lower limits than the drivers' own."""
 
+import json
+
 import numpy as np
 import pytest
+from families import TOKENS, logits_of, random_model, row_errors
 
 DISCRETE = 2
 
@@ -56,3 +59,17 @@ def test_a_step_is_recorded_once(on, model):
 
     recorded(2)  # for the self-test
     assert recorded(4) == recorded(40)
+
+
+@pytest.mark.unsanitized("slow")
+def test_parts_around_the_cpus_experts_share_their_memory(on, tmp_path):
+    model, path = random_model("qwen3.5-moe"), tmp_path / "logits.npy"
+    model.save_pretrained(tmp_path / "model")
+    quern, tokens = on(ODD_TYPE=DISCRETE), TOKENS[:40]
+    options = [tmp_path / "model", "--cpu-experts", "-c", 64, "-b", 37]
+    assert {each["device"] for each in json.loads(quern("plan", *options, "--json"))["weights"]} == {
+        "vulkan:0",
+        "cpu",
+    }
+    quern("logits", *options, "--tokens", ",".join(map(str, tokens)), "-o", path)
+    assert np.median(row_errors(np.load(path), logits_of(model, tokens))) < 2e-3

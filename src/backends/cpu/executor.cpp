@@ -15,16 +15,16 @@ constexpr size_t most_fetched_bytes = 256 << 10;
 
 }  // namespace
 
-Executor::Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes,
-                   bool profiled)
+Executor::Executor(std::span<const Step> steps, std::shared_ptr<Team> team, uint8_t* workspaces,
+                   int64_t workspace_bytes, bool profiled)
     : steps_(steps),
-      threads_(threads),
+      threads_(team->size()),
       workspaces_(workspaces),
       workspace_bytes_(workspace_bytes),
       work_(steps.size()),
-      events_(profiled ? threads : 0),
-      lines_(threads + 1),
-      team_(threads, [this](int member) { work(member); }) {
+      events_(profiled ? threads_ : 0),
+      lines_(threads_ + 1),
+      team_(std::move(team)) {
   phases_.reserve(steps.size() + 1);
   shared_.reserve(steps.size());
   for (auto& events : events_) events.reserve(steps.size());  // a thread's job must not throw
@@ -37,7 +37,7 @@ void Executor::run(const Frame& frame) {
   plan();
   for (Line& line : lines_) line.claimed.store(0, std::memory_order_relaxed);
   finished_ = 0;
-  team_.run();
+  team_->run(job_);
 }
 
 std::vector<quern_plugin_event> Executor::events() const {

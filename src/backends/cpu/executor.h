@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -17,9 +18,10 @@ namespace quern::cpu {
 class Executor {
  public:
   // The steps are in order of phase. `workspaces` holds `workspace_bytes` for each thread.
-  Executor(std::span<const Step> steps, int threads, uint8_t* workspaces, int64_t workspace_bytes,
-           bool profiled = false);
+  Executor(std::span<const Step> steps, std::shared_ptr<Team> team, uint8_t* workspaces,
+           int64_t workspace_bytes, bool profiled = false);
 
+  const std::shared_ptr<Team>& team() const { return team_; }
   void run(const Frame& frame);
   // Of the last run: one for each step that each thread worked on.
   std::vector<quern_plugin_event> events() const;
@@ -68,7 +70,8 @@ class Executor {
   };
   std::vector<Line> lines_;  // each thread's, and then the shared one
   alignas(128) std::atomic<int64_t> finished_ = 0;
-  alignas(128) Team team_;
+  alignas(128) std::shared_ptr<Team> team_;
+  Team::Job job_ = [this](int member) { work(member); };
 };
 
 }  // namespace quern::cpu

@@ -47,14 +47,18 @@ class Instance final : public kit::Instance {
            const kit::InstanceConfig& config)
       : buffers_(lowered.buffers),
         plan_(lowered, config),
-        memory_(plan_.bytes, "the cache and working memory: use a smaller context or batch", weight_bytes),
-        executor_(lowered.steps, config.threads, memory_.data() + plan_.workspaces_offset,
-                  plan_.workspace_bytes, config.profiled) {
+        lender_(kit::lender_with<Instance>(scratch_bytes(), config)),
+        memory_(lender_ != nullptr ? plan_.state_bytes : plan_.bytes,
+                "the cache and working memory: use a smaller context or batch", weight_bytes),
+        scratch_(lender_ != nullptr ? lender_->scratch_ : memory_.data() + plan_.state_bytes),
+        executor_(lowered.steps,
+                  lender_ != nullptr ? lender_->executor_.team() : std::make_shared<Team>(config.threads),
+                  address(plan_.workspaces_offset), plan_.workspace_bytes, config.profiled) {
     plan_.poison(memory_.data(), 0);
     for (size_t index = 0; index < buffers_.size(); ++index) {
       const Buffer& buffer = buffers_[index];
       addresses_.push_back(buffer.pool == Pool::weights ? weights[buffer.index]
-                                                        : memory_.data() + plan_.offsets[index]);
+                                                        : address(plan_.offsets[index]));
       if (buffer.pool == Pool::input || buffer.pool == Pool::output) callers_.push_back(index);
     }
   }
@@ -70,14 +74,19 @@ class Instance final : public kit::Instance {
   }
 
   std::span<const quern_plugin_event> events() override { return events_ = executor_.events(); }
+  int64_t scratch_bytes() const { return plan_.scratch_bytes(); }
 
  private:
+  uint8_t* address(int64_t offset) const { return plan_.address(offset, memory_.data(), scratch_); }
+
   std::span<const Buffer> buffers_;
   std::vector<const void*> addresses_;
   std::vector<size_t> callers_;  // the buffers that each run supplies
   std::vector<quern_plugin_event> events_;
   InstancePlan plan_;
+  const Instance* lender_;
   PageBuffer memory_;
+  uint8_t* scratch_;
   Executor executor_;
 };
 
@@ -121,7 +130,7 @@ class Program final : public kit::Program {
 
   quern_plugin_memory describe_memory(const kit::InstanceConfig& config) const override {
     const InstancePlan plan(lowered_, config);
-    return {weight_bytes_, plan.state_bytes, plan.bytes - plan.state_bytes};
+    return {weight_bytes_, plan.state_bytes, config.borrows ? 0 : plan.scratch_bytes()};
   }
 
   void reserve_weights() override {

@@ -16,7 +16,7 @@ void back_off(int64_t turn) {
   }
 }
 
-Team::Team(int threads, std::function<void(int)> job) : job_(std::move(job)) {
+Team::Team(int threads) {
   helpers_.reserve(threads);
   try {
     for (int member = 1; member < threads; ++member) helpers_.emplace_back([this, member] { help(member); });
@@ -33,11 +33,12 @@ void Team::disband() {
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void Team::run() {
+void Team::run(const Job& job) {
+  job_ = &job;
   open_ = true;
   ++round_;
   round_.notify_all();
-  job_(0);
+  job(0);
   open_ = false;
   for (int64_t turn = 0; inside_ != 0; ++turn) back_off(turn);
 }
@@ -53,7 +54,7 @@ void Team::help(int member) {
     seen = round_;
     if (disbanded_) return;
     ++inside_;
-    if (open_) job_(member);
+    if (open_) (*job_)(member);
     --inside_;
   }
 }

@@ -9,23 +9,26 @@
 namespace quern::cpu {
 
 // Threads that help their owner with one job at a time. Between jobs they spin briefly, and then sleep.
-class Team {
+class alignas(128) Team {
  public:
-  // `threads` counts the owner, who is member 0. The job must not throw.
-  Team(int threads, std::function<void(int member)> job);
+  using Job = std::function<void(int member)>;
+
+  // `threads` counts the owner, who is member 0.
+  explicit Team(int threads);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() { disband(); }
 
   // Runs the job here, and on each helper that wakes before it ends here; returns when all have left it. So
-  // the job must be complete when any one member returns from it.
-  void run();
+  // the job must be complete when any one member returns from it. It must not throw.
+  void run(const Job& job);
+  int size() const { return static_cast<int>(helpers_.size()) + 1; }
 
  private:
   void help(int member);
   void disband();
 
-  std::function<void(int)> job_;
+  const Job* job_ = nullptr;
   std::atomic<uint32_t> round_ = 0;
   std::atomic<bool> open_ = false;
   std::atomic<bool> disbanded_ = false;

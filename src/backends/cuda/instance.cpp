@@ -17,6 +17,8 @@ constexpr int64_t most_transferred_bytes = 64 << 10;
 // Up to this many are copied through pinned memory, which is several times quicker than ordinary memory.
 constexpr int64_t most_pinned_outputs = 32 << 20;
 constexpr size_t most_recordings = 64;
+constexpr int64_t counter_bytes = sizeof(int) * most_split_blocks;
+constexpr std::string_view working_memory = "the cache and working memory: use a smaller context or batch";
 
 std::vector<kit::Access> accesses_of(const Lowered& lowered) {
   std::vector<kit::Access> accesses(lowered.steps.size());
@@ -32,17 +34,14 @@ kit::InstancePlan plan_buffers(const Lowered& lowered, const kit::InstanceConfig
   return {lowered.buffers, accesses, phases, config, alignment};
 }
 
-// The counters and then the inputs come last.
+// The inputs come last.
 struct Plan : kit::InstancePlan {
   Plan(const Compiled& program, const kit::InstanceConfig& config)
-      : kit::InstancePlan(plan_buffers(program.lowered, config)),
-        counters(append(4 * most_split_blocks)),
-        first_input(bytes) {
+      : kit::InstancePlan(plan_buffers(program.lowered, config)), first_input(bytes) {
     for (const ir::Id id : program.graph.inputs())
       inputs.push_back(append(4 * program.graph[id].type.elements(config.bounds)));
   }
 
-  int64_t counters;
   int64_t first_input;
   std::vector<int64_t> inputs;
 };
@@ -58,13 +57,16 @@ class Instance final : public kit::Instance {
       : program_(program),
         plan_(program, config),
         matters_(kit::symbols_in_launches(program.graph)),
-        memory_(allocate(plan_.bytes, "the cache and working memory: use a smaller context or batch")),
+        counters_(allocate(counter_bytes, working_memory)),
         stream_(new_stream()) {
+    const auto* lender = kit::lender_with<Instance>(scratch_bytes(), config);
+    memory_ = allocate(lender != nullptr ? plan_.state_bytes : plan_.bytes, working_memory);
+    scratch_ = lender != nullptr ? lender->scratch_ : memory_.get() + plan_.state_bytes;
     for (size_t index = 0; const kit::Buffer& buffer : program.lowered.buffers) {
       const int64_t offset =
           buffer.pool == kit::Pool::input ? plan_.inputs[buffer.index] : plan_.offsets[index];
       addresses_.push_back(buffer.pool == kit::Pool::weights ? program.stored[buffer.index]
-                                                             : memory_.get() + offset);
+                                                             : address(offset));
       ++index;
     }
     // The first half is for inputs, and the second for outputs.
@@ -135,6 +137,8 @@ class Instance final : public kit::Instance {
     return events_;
   }
 
+  int64_t scratch_bytes() const { return plan_.scratch_bytes(); }
+
  private:
   struct Output {
     const uint8_t* source;
@@ -142,6 +146,8 @@ class Instance final : public kit::Instance {
     void* target;
     int64_t bytes;
   };
+
+  uint8_t* address(int64_t offset) const { return plan_.address(offset, memory_.get(), scratch_); }
 
   bool has_work(size_t index) const {
     const Step& step = program_.lowered.steps[index];
@@ -157,15 +163,14 @@ class Instance final : public kit::Instance {
     if (plan_.guarded)
       check(cudaMemsetAsync(memory_.get() + offset, kit::poison_byte, plan_.bytes - offset, stream_.get()),
             "filling memory");
-    check(cudaMemsetAsync(memory_.get() + plan_.counters, 0, sizeof(int) * most_split_blocks, stream_.get()),
-          "filling memory");
+    check(cudaMemsetAsync(counters_.get(), 0, counter_bytes, stream_.get()), "filling memory");
   }
 
   void send_inputs(const kit::Run& run) const {
     for (size_t index = 0; index < run.inputs.size(); ++index) {
       const int64_t bytes = 4 * program_.graph[program_.graph.inputs()[index]].type.elements(run.sizes);
       if (!transfers_inputs_) {
-        copy(memory_.get() + plan_.inputs[index], run.inputs[index], bytes);
+        copy(address(plan_.inputs[index]), run.inputs[index], bytes);
       } else if (bytes > 0) {
         std::memcpy(transferred_.get() + plan_.inputs[index] - plan_.first_input, run.inputs[index], bytes);
       }
@@ -197,12 +202,11 @@ class Instance final : public kit::Instance {
     Frame frame = {sizes_,
                    addresses_,
                    {stream_.get(), gpu.multiprocessors, gpu.shared_bytes, false,
-                    reinterpret_cast<int*>(memory_.get() + plan_.counters)}};
+                    reinterpret_cast<int*>(counters_.get())}};
     if (transfers_inputs_)
       transfer(
           frame.queue,
-          {{{transferred_.get(), memory_.get() + plan_.first_input, (plan_.bytes - plan_.first_input) / 4}},
-           1});
+          {{{transferred_.get(), address(plan_.first_input), (plan_.bytes - plan_.first_input) / 4}}, 1});
     if (!marks_.empty()) cudaEventRecord(marks_[0].get(), stream_.get());
     for (size_t index = 0; index < needed_.size(); ++index) {
       if (!has_work(index)) continue;
@@ -247,7 +251,8 @@ class Instance final : public kit::Instance {
   const Compiled& program_;
   Plan plan_;
   std::vector<bool> matters_;
-  DeviceMemory memory_;
+  DeviceMemory memory_, counters_;
+  uint8_t* scratch_ = nullptr;
   Stream stream_;
   std::vector<uint8_t*> addresses_;
   PinnedMemory transferred_;
@@ -269,7 +274,7 @@ class Instance final : public kit::Instance {
 
 quern_plugin_memory instance_memory(const Compiled& program, const kit::InstanceConfig& config) {
   const Plan plan(program, config);
-  return {0, plan.state_bytes, plan.bytes - plan.state_bytes};
+  return {0, plan.state_bytes, counter_bytes + (config.borrows ? 0 : plan.scratch_bytes())};
 }
 
 std::unique_ptr<kit::Instance> make_instance(const Compiled& program, const kit::InstanceConfig& config) {

@@ -39,6 +39,8 @@ struct InstanceConfig {
   int threads = 1;
   bool profiled = false;
   bool guarded = false;
+  bool borrows = false;        // as QUERN_INSTANCE_BORROWS says
+  Instance* lender = nullptr;  // of this backend's own class
 };
 
 struct StepInfo {

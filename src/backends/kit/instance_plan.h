@@ -29,8 +29,13 @@ class InstancePlan {
   InstancePlan(std::span<const Buffer> buffers, std::span<const Access> steps, std::span<const int> phases,
                const InstanceConfig& config, int64_t alignment);
 
+  // Where an offset lies, if all after the state is in a lender's block.
+  uint8_t* address(int64_t offset, uint8_t* state, uint8_t* scratch) const {
+    return offset < state_bytes ? state + offset : scratch + (offset - state_bytes);
+  }
   // Returns its offset.
   int64_t append(int64_t size);
+  int64_t scratch_bytes() const { return bytes - state_bytes; }
   // `memory` is the block, or a copy of it.
   void check_guards(const uint8_t* memory) const;
 
@@ -43,5 +48,12 @@ class InstancePlan {
   int64_t alignment_;
   std::vector<int64_t> guards_;
 };
+
+// The lender, if it has the room. An `Own` has scratch_bytes().
+template <class Own>
+const Own* lender_with(int64_t bytes, const InstanceConfig& config) {
+  const auto* lender = static_cast<const Own*>(config.lender);
+  return lender != nullptr && lender->scratch_bytes() >= bytes ? lender : nullptr;
+}
 
 }  // namespace quern::kit

@@ -112,8 +112,14 @@ void describe_weight(const quern_plugin_program* program, size_t weight, quern_p
 InstanceConfig checked(const quern_plugin_program* program, const quern_plugin_instance_config* config) {
   const ir::Sizes bounds(config->bounds, program->graph.symbols().size());
   check_bounds(program->graph, bounds);
-  return {bounds, resolve_thread_count(config->threads), (config->flags & QUERN_INSTANCE_PROFILE) != 0,
-          (config->flags & QUERN_INSTANCE_GUARDED) != 0};
+  const auto has = [&](uint32_t flag) { return (config->flags & flag) != 0; };
+  const bool borrows = has(QUERN_INSTANCE_BORROWS) && !has(QUERN_INSTANCE_GUARDED);
+  return {bounds,
+          resolve_thread_count(config->threads),
+          has(QUERN_INSTANCE_PROFILE),
+          has(QUERN_INSTANCE_GUARDED),
+          borrows,
+          borrows && config->lender != nullptr ? config->lender->instance.get() : nullptr};
 }
 
 void describe_memory(const quern_plugin_program* program, const quern_plugin_instance_config* config,

@@ -32,8 +32,12 @@ class Instance final : public kit::Instance {
         is_timed_(config.profiled),
         map_(program.graph, program.lowered, program.weights, config, program.device),
         matters_(kit::symbols_in_launches(program.graph)) {
-    for (const int64_t bytes : std::span(map_.layout.blocks).subspan(program.blocks.size()))
-      own_.push_back(driver_.allocate(bytes, Home::device, working_memory));
+    const auto* lender = kit::lender_with<Instance>(map_.layout.blocks.back(), config);
+    for (int index = static_cast<int>(program.blocks.size()); index <= map_.arena(); ++index) {
+      own_.push_back(lender != nullptr && index == map_.arena()
+                         ? lender->own_.back()
+                         : driver_.allocate(map_.layout.blocks[index], Home::device, working_memory));
+    }
     grow(spare_, spare_bytes(program, map_, bounds_), Home::device);
     if (map_.plan.guarded) poison_from(0);
   }
@@ -70,6 +74,8 @@ class Instance final : public kit::Instance {
   std::span<const quern_plugin_event> events() override {
     return last_ != nullptr ? last_->events() : std::span<const quern_plugin_event>();
   }
+
+  int64_t scratch_bytes() const { return arena().bytes; }
 
  private:
   struct Output {
@@ -180,7 +186,7 @@ class Instance final : public kit::Instance {
   bool is_timed_;
   MemoryMap map_;
   std::vector<bool> matters_;
-  std::vector<std::unique_ptr<Block>> own_;  // the layout's blocks after the program's
+  std::vector<std::shared_ptr<Block>> own_;  // the layout's blocks after the program's
   std::unique_ptr<Block> spare_, inbound_, outbound_;
   std::map<std::vector<int64_t>, std::unique_ptr<Replay>> replays_;
   // Of the last run.
@@ -194,7 +200,8 @@ class Instance final : public kit::Instance {
 quern_plugin_memory instance_memory(const Compiled& program, const kit::InstanceConfig& config) {
   const MemoryMap map(program.graph, program.lowered, program.weights, config, program.device);
   return {0, map.state_bytes,
-          map.layout.blocks.back() - map.plan.state_bytes + spare_bytes(program, map, config.bounds)};
+          (config.borrows ? 0 : map.layout.blocks.back() - map.plan.state_bytes) +
+              spare_bytes(program, map, config.bounds)};
 }
 
 std::unique_ptr<kit::Instance> make_instance(const Compiled& program, const kit::InstanceConfig& config) {

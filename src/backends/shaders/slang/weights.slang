@@ -46,8 +46,11 @@ uint look_up(uint codes) {
   return levels.x | levels.y | levels.z | levels.w;
 }
 
-// A driver may narrow by cutting bits off. Where a group has only four values, those errors do not average out.
-float4 nearest(float4 values) { return has_two_minimums ? asfloat(asuint(values) + 0x1000 & ~0x1FFF) : values; }
+// A driver may narrow by cutting bits off. Where a group has only four values, those errors do not average
+// out.
+float4 nearest(float4 values) {
+  return has_two_minimums ? asfloat(asuint(values) + 0x1000 & ~0x1FFF) : values;
+}
 
 // 32 columns of one row, as they are stored.
 struct Unit {

@@ -9,17 +9,21 @@
 // Clang's SSE2 header has this name already.
 #define __m128bh unused_m128bh  // NOLINT(bugprone-reserved-identifier)
 #include <simde/x86/avx512/abs.h>
+#include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/broadcast.h>
 #include <simde/x86/avx512/cvts.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/mov_mask.h>
+#include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/shuffle.h>
 #include <simde/x86/avx512/sub.h>
+#include <simde/x86/avx512/test.h>
 
 namespace quern::emulated {
 
