@@ -11,9 +11,8 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+from gguf import GGMLQuantizationType as Kind
 from numpy.typing import NDArray
-
-Type = gguf.GGMLQuantizationType
 
 
 @dataclass(frozen=True)
@@ -119,12 +118,12 @@ def add_settings(writer: gguf.GGUFWriter, s: Shape) -> None:
 
 def random_blocks(kind: str, deviation: float, draw: np.random.Generator) -> NDArray[np.uint8]:
     """Some to choose from, whose values are centred."""
-    blocks = draw.integers(256, size=(4096, gguf.GGML_QUANT_SIZES[Type[kind.upper()]][1]), dtype=np.uint8)
+    blocks = draw.integers(256, size=(4096, gguf.GGML_QUANT_SIZES[Kind[kind.upper()]][1]), dtype=np.uint8)
 
     def values(*scales: float) -> NDArray[np.float32]:
         for offset, scale in zip(SCALES[kind], scales, strict=False):
             blocks[:, offset : offset + 2] = np.array([scale], "<f2").view(np.uint8)
-        return np.asarray(gguf.dequantize(blocks, Type[kind.upper()]))
+        return np.asarray(gguf.dequantize(blocks, Kind[kind.upper()]))
 
     ratio = float(-values(1, 0).mean() / values(0, 1).mean()) if len(SCALES[kind]) > 1 else 0
     scale = deviation / float(values(1, ratio).std())
@@ -143,7 +142,7 @@ def write(path: Path, s: Shape, kind: str) -> None:
     writer, draw = gguf.GGUFWriter(path, s.architecture), np.random.default_rng(0)
     add_settings(writer, s)
     for name, shape in tensors(s):
-        stored = Type[kind_of(name, shape).upper()]
+        stored = Kind[kind_of(name, shape).upper()]
         size = int(np.prod(gguf.quant_shape_to_byte_shape(shape, stored)))
         writer.add_tensor_info(name, shape, np.dtype("f4"), size, stored)
     writer.write_header_to_file()
@@ -159,7 +158,7 @@ def write(path: Path, s: Shape, kind: str) -> None:
             writer.write_tensor_data(draw.normal(0, deviation, shape).astype("f4"))
         else:
             blocks = random_blocks(own, deviation, draw)
-            count = int(np.prod(shape)) // gguf.GGML_QUANT_SIZES[Type[own.upper()]][0]
+            count = int(np.prod(shape)) // gguf.GGML_QUANT_SIZES[Kind[own.upper()]][0]
             writer.write_tensor_data(blocks.take(draw.integers(len(blocks), size=count), 0))
     writer.close()
 

@@ -6,7 +6,7 @@
 
 namespace quern {
 
-Embedder::Embedder(std::shared_ptr<const Model> model, const EmbedderOptions& options,
+Embedder::Embedder(const std::shared_ptr<const Model>& model, const EmbedderOptions& options,
                    const Reporter& reporter)
     : context_(model, embedding_context(options.context, model->info(), reporter), {}),
       pooling_(options.pooling != Pooling::unknown ? options.pooling : model->info().pooling),

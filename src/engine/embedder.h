@@ -18,7 +18,8 @@ struct EmbedderOptions {
 class Embedder {
  public:
   // The model gives states.
-  Embedder(std::shared_ptr<const Model> model, const EmbedderOptions& options, const Reporter& reporter);
+  Embedder(const std::shared_ptr<const Model>& model, const EmbedderOptions& options,
+           const Reporter& reporter);
 
   const Model& model() const { return context_.model(); }
   int64_t most_tokens() const { return context_.options().context_tokens; }

@@ -77,7 +77,7 @@ struct KvCache {
 // The same, but a device may round them to 8 bits, with a scale for each 32.
 struct ByteKvCache : KvCache {
   static constexpr std::string_view name = "byte_kv_cache";
-  Type infer(Operands in) const;
+  Type infer(Operands in) const;  // NOLINT(bugprone-derived-method-*): ops are visited by their own type
 };
 
 // What a recurrence remembers, in slots. One op may use it.
@@ -286,8 +286,10 @@ struct Attention {
 // sinks [heads]: each is one more score in its head's softmax, whose value is zero.
 struct DampedAttention : Attention {
   static constexpr std::string_view name = "damped_attention";
+  // NOLINTBEGIN(bugprone-derived-method-*): ops are visited by their own type
   auto attributes() { return std::tie(scale, window, cap); }
   Type infer(Operands in) const;
+  // NOLINTEND(bugprone-derived-method-*)
 };
 
 // (queries [n, heads, size], keys and values [m, kv heads, size]) -> [n, heads x size], all with or without a

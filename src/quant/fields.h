@@ -65,7 +65,7 @@ constexpr ByteTable levels_plus(const Format& format, int zero) {
 // By a level's place in a grid format's `levels`, plus 8 if its sign applies.
 constexpr ByteTable signed_levels_plus(Format format, int zero) {
   for (int place = 0; place < 8; ++place) {
-    const int level = format.levels[place];
+    const int8_t level = format.levels[place];
     format.levels[8 + place] = static_cast<int8_t>(format.signs.bits == 1 ? level - 2 : -level);
   }
   return levels_plus(format, zero);
@@ -126,6 +126,19 @@ struct Fields {
                                       : Source::with_bits((size << 20) + (119U << 23));
     }
   }
+
+  QUERN_FIELDS_INLINE Float block_scale() const {
+    constexpr int offset = F.scale_offset;
+    if constexpr (offset >= 0) {
+      return source.half(offset);
+    } else {
+      return Source::widen(item<F.scale_pieces>(0) | item<F.scale_pieces>(1) << 4 |
+                           item<F.scale_pieces>(2) << 8 | item<F.scale_pieces>(3) << 12);
+    }
+  }
+
+  // What multiplies that, where it is an unsigned integer.
+  QUERN_FIELDS_INLINE Word group_factor(uint32_t group) const { return item<F.scales>(group); }
 
   // What is added to every value.
   QUERN_FIELDS_INLINE Float minimum(uint32_t group) const {
@@ -268,16 +281,6 @@ struct Fields {
         bits |= (parity ^ parity << 1) & 0x80;
       }
       return spread<Place>(bits >> step % 2 * 4);
-    }
-  }
-
-  QUERN_FIELDS_INLINE Float block_scale() const {
-    constexpr int offset = F.scale_offset;
-    if constexpr (offset >= 0) {
-      return source.half(offset);
-    } else {
-      return Source::widen(item<F.scale_pieces>(0) | item<F.scale_pieces>(1) << 4 |
-                           item<F.scale_pieces>(2) << 8 | item<F.scale_pieces>(3) << 12);
     }
   }
 

@@ -1,4 +1,4 @@
-"""Each family's logits against transformers', from its folder and from the GGUF file that quern makes of it."""
+"""Each family's logits against transformers', from its folder and from our GGUF file of it."""
 
 import functools
 import subprocess

@@ -10,7 +10,8 @@ from safetensors import safe_open
 
 FLOATS = ["F32", "F16", "BF16"]
 CONVENTIONAL = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
-READ_ONLY = "Q2_K Q3_K IQ4_XS IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_S IQ1_M MXFP4 NVFP4 TQ1_0 TQ2_0".split()
+READ_ONLY = ["Q2_K", "Q3_K", "IQ4_XS", "IQ3_S", "IQ3_XXS", "IQ2_S", "IQ2_XS", "IQ2_XXS", "IQ1_S", "IQ1_M"]
+READ_ONLY += ["MXFP4", "NVFP4", "TQ1_0", "TQ2_0"]
 
 # What errors() gives for the files that llama-quantize makes of `real_weights`, with no importance matrix.
 PEER_ERRORS = {

@@ -151,7 +151,7 @@ QUERN_INLINE I32 zero_point_correction(const ActivationBlock& x, int group) {
 template <Arithmetic A, int Tokens>
 QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
                             F32 (&totals)[Tokens][panel_vectors]) {
-  constexpr int groups = A.groups();
+  constexpr int groups = A.scales_codes ? 1 : A.groups();
   constexpr int steps = steps_per_block / groups;
   QUERN_UNROLL
   for (int group = 0; group < groups; ++group) {
@@ -168,11 +168,13 @@ QUERN_INLINE void add_block(const auto& weights, const ActivationBlock* x,
       const I32 correction = QUERN_HAS_WIDE_DOT ? I32{} : zero_point_correction<A>(x[token], group);
       const F32 scale = splat(x[token].scale);
       const F32 scaled_sum =
-          groups == 1 ? splat(x[token].scaled_sum) : -scale * to_float(negated_sum<A>(x[token], group));
+          A.groups() == 1 ? splat(x[token].scaled_sum) : -scale * to_float(negated_sum<A>(x[token], group));
       QUERN_UNROLL
       for (int side = 0; side < panel_vectors; ++side) {
         F32 total = totals[token][side];
         if constexpr (A.has_minimum) total = fma(weights.minimum(group, side), scaled_sum, total);
+        if constexpr (A.scales_codes)
+          total = fma(weights.minimum(1, side), x[token].scaled_sum - scaled_sum, total);
         totals[token][side] = fma(to_float(sums[token][side] + correction), scales[side] * scale, total);
 #ifdef __wasm__
         QUERN_KEEP_IN_REGISTER(totals[token][side]);

@@ -21,6 +21,8 @@ struct Arithmetic {
   int zero;
   int group_values;
   bool has_minimum;
+  // Each code is multiplied by its group's small scale, so that a block has one sum to scale.
+  bool scales_codes;
 
   constexpr int groups() const { return block_columns / group_values; }
 };
@@ -28,9 +30,11 @@ struct Arithmetic {
 constexpr Arithmetic arithmetic_of(const Format& format) {
   // A wide dot takes any unsigned byte, so 8-bit levels are moved up by 128. So they are if bytes are split.
   // Otherwise they stay signed.
-  const bool stays_signed = format.level_bits() == 8 && !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES;
+  constexpr bool takes_any_byte = QUERN_HAS_WIDE_DOT + QUERN_SPLITS_BYTES > 0;
+  const bool stays_signed = format.level_bits() == 8 && !takes_any_byte;
   return {QUERN_HAS_WIDE_DOT ? 8 : format.level_bits(), stays_signed ? 0 : format.level_zero(),
-          format.group_values, format.has_minimum()};
+          format.group_values, format.has_minimum(),
+          QUERN_HAS_WIDE_DOT != 0 && format.group_scales == GroupScales::integers && format.has_minimum()};
 }
 
 #ifdef QUERN_HAS_SHORT_LOOK_UP
@@ -94,7 +98,14 @@ struct PackedBlock {
 
   // Four codes of each row.
   QUERN_INLINE U32 codes(int step, int side) const {
-    return fields(code_data, side).template levels<A.zero>(index * block_columns, step);
+    const U32 levels = fields(code_data, side).template levels<A.zero>(index * block_columns, step);
+    if constexpr (A.scales_codes) {
+      using U16 = Vector<uint16_t, 2 * lanes>;
+      static_assert(F.zero == 0 && F.code_bits() + F.scales.bits <= 8);
+      const U32 factor = fields(data, side).group_factor((index * block_columns + 4 * step) / F.group_values);
+      return as<U32>(as<U16>(levels) * as<U16>(factor | factor << 16));
+    }
+    return levels;
   }
 
   // The low or the high four bits of each.
@@ -110,6 +121,7 @@ struct PackedBlock {
   }
 
   QUERN_INLINE F32 scale(int group, int side) const {
+    if constexpr (A.scales_codes) return fields(data, side).block_scale();
     return fields(data, side).scale(index * A.groups() + group);
   }
   QUERN_INLINE F32 minimum(int group, int side) const {
