@@ -100,10 +100,10 @@ struct PackedBlock {
   QUERN_INLINE U32 codes(int step, int side) const {
     const U32 levels = fields(code_data, side).template levels<A.zero>(index * block_columns, step);
     if constexpr (A.scales_codes) {
-      using U16 = Vector<uint16_t, 2 * lanes>;
+      using Pairs = Vector<uint16_t, 2 * lanes>;
       static_assert(F.zero == 0 && F.code_bits() + F.scales.bits <= 8);
       const U32 factor = fields(data, side).group_factor((index * block_columns + 4 * step) / F.group_values);
-      return as<U32>(as<U16>(levels) * as<U16>(factor | factor << 16));
+      return as<U32>(as<Pairs>(levels) * as<Pairs>(factor | factor << 16));
     }
     return levels;
   }

@@ -15,26 +15,31 @@ __device__ void finish(const Product& product, int64_t row, int64_t column, Numb
   sums.store(product.y + row * product.weight.rows, column, product.weight.rows);
 }
 
-// A warp for each result.
-__global__ void __launch_bounds__(256)
-    dots_kernel(const __grid_constant__ Products job, const float* x, int64_t count) {
+// A block for each result. A router is all waiting, so its weights are fetched before its input exists.
+__global__ void __launch_bounds__(256) dots_kernel(const __grid_constant__ Products job, const float* x) {
+  constexpr int held = 8;
+  __shared__ float room[32];
   release_next();
-  await_inputs();
   const Product& product = job.each[0];
-  const int64_t place = blockIdx.x * int64_t{8} + threadIdx.x / 32;
-  if (place >= count) return;
-  int64_t row = place;
+  int64_t row = blockIdx.x;
   const int64_t column = split_off(row, product.weight.rows);
   const int64_t length = product.weight.columns;
+  const float* weights = reinterpret_cast<const float*>(product.weight.data) + column * length;
+  if (job.experts != nullptr) await_inputs(), weights += job.experts[row] * product.weight.rows * length;
+  float first[held];
+#pragma unroll
+  for (int i = 0; i < held; ++i)
+    first[i] = threadIdx.x + i * blockDim.x < length ? weights[threadIdx.x + i * blockDim.x] : 0;
+  await_inputs();
   x += row / job.sharers * length;
-  const float* weights =
-      reinterpret_cast<const float*>(product.weight.data) +
-      ((job.experts != nullptr ? job.experts[row] * product.weight.rows : 0) + column) * length;
   float sum = 0;
+#pragma unroll
+  for (int i = 0; i < held; ++i)
+    sum += threadIdx.x + i * blockDim.x < length ? x[threadIdx.x + i * blockDim.x] * first[i] : 0;
 #pragma unroll 8
-  for (int64_t i = threadIdx.x % 32; i < length; i += 32) sum += x[i] * weights[i];
-  sum = across_warp(sum, Add());
-  if (threadIdx.x % 32 == 0) finish(product, row, column, Numbers<1>(sum));
+  for (int64_t i = threadIdx.x + held * blockDim.x; i < length; i += blockDim.x) sum += x[i] * weights[i];
+  sum = across_block(sum, 0.0F, room, Add());
+  if (threadIdx.x == 0) finish(product, row, column, Numbers<1>(sum));
 }
 
 // A block for each 64 x 64 results, and a thread for 4 x 4 of them.
@@ -89,8 +94,8 @@ __global__ void __launch_bounds__(256) squares_kernel(const __grid_constant__ Pr
 void multiply_floats(const Queue& queue, const Products& job, const float* x) {
   const int64_t outputs = job.each[0].weight.rows;
   if (job.experts != nullptr || job.tokens <= 8) {
-    const int64_t count = job.tokens * outputs;
-    return launch(queue, dots_kernel, dim3(blocks_for(count, 8)), 256, 0, job, x, count);
+    const int64_t warps = std::min<int64_t>(blocks_for(job.each[0].weight.columns, 256), 8);
+    return launch(queue, dots_kernel, dim3(job.tokens * outputs), 32 * warps, 0, job, x);
   }
   launch(queue, squares_kernel, dim3(blocks_for(job.tokens, side) * blocks_for(outputs, side)), 256, 0, job,
          x);

@@ -19,6 +19,21 @@ __device__ Key key_of(float value, int64_t place) {
 __device__ Key key_of(Key key, int64_t /*place*/) { return key; }
 __device__ int32_t place_of(Key key) { return static_cast<int32_t>(~static_cast<uint32_t>(key)); }
 
+// A thread for each value of a short row counts the keys above its own.
+__global__ void __launch_bounds__(threads)
+    ranks_kernel(const float* x, int columns, int count, int32_t* indices) {
+  __shared__ Key keys[threads];
+  release_next();
+  await_inputs();
+  const int place = threadIdx.x;
+  const Key own = keys[place] = place < columns ? key_of(x[blockIdx.x * int64_t{columns} + place], place) : 0;
+  __syncthreads();
+  int rank = 0;
+#pragma unroll 32
+  for (int other = 0; other < blockDim.x; ++other) rank += keys[other] > own;
+  if (place < columns && rank < count) indices[blockIdx.x * int64_t{count} + rank] = place;
+}
+
 // Each pass finds the largest key below the last one's.
 __global__ void __launch_bounds__(threads)
     passes_kernel(const float* x, int64_t columns, int64_t count, int32_t* indices) {
@@ -107,8 +122,10 @@ void top_k(const Queue& queue, const float* x, int64_t rows, int64_t columns, in
            int32_t* indices) {
   if (sifts(columns, count))
     return sift(queue, x, rows, columns, static_cast<int>(count), static_cast<Key*>(room), indices);
-  launch(queue, passes_kernel, dim3(rows), std::min<int64_t>(32 * blocks_for(columns, 256), threads), 0, x,
-         columns, count, indices);
+  if (columns > threads)
+    return launch(queue, passes_kernel, dim3(rows), threads, 0, x, columns, count, indices);
+  launch(queue, ranks_kernel, dim3(rows), 32 * blocks_for(columns, 32), 0, x, static_cast<int>(columns),
+         static_cast<int>(count), indices);
 }
 
 }  // namespace quern::cuda
