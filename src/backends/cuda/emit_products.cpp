@@ -50,9 +50,10 @@ std::vector<const kit::Group*> siblings_of(const Site& site) {
   const auto can_join = [&](const kit::Group& group) {
     const ir::Node& head = steps.graph[group.head];
     const kit::Epilogue& epilogue = group.epilogue;
-    return head.as<ir::Matmul>() != nullptr && head.operands[0] == site.in[0] &&
-           steps.read_matrix(head.operands[1]).shape.packed() && epilogue.multiplier == ir::no_value &&
-           epilogue.residual == ir::no_value &&
+    if (head.as<ir::Matmul>() == nullptr || head.operands[0] != site.in[0]) return false;
+    const Matrix weight = steps.read_matrix(head.operands[1]).shape;
+    return weight.packed() && weight.plain() == steps.read_matrix(site.in[1]).shape.plain() &&
+           epilogue.multiplier == ir::no_value && epilogue.residual == ir::no_value &&
            (epilogue.bias == ir::no_value || steps.is_written(epilogue.bias)) && !steps.is_done(group.result);
   };
   std::vector<const kit::Group*> siblings = {&site.group};

@@ -43,6 +43,10 @@ constexpr int64_t unit_offset(const Format& format, int64_t unit) {
   return unit / chunk_units(format) * chunk_bytes(format) + unit % chunk_units(format) * unit_bytes(format);
 }
 
+static_assert(format::all[0] == &format::f32);
+static_assert(std::ranges::is_partitioned(format::all, &Format::is_plain));
+inline constexpr int plain_formats = std::ranges::count_if(format::all, &Format::is_plain);
+
 // A matrix on the device, or one of a stack of experts.
 struct Matrix {
   const uint8_t* data = nullptr;
@@ -55,12 +59,9 @@ struct Matrix {
 
   constexpr int64_t tiles() const { return (rows + tile_rows - 1) / tile_rows; }
   constexpr bool packed() const { return format > 0; }
+  constexpr bool plain() const { return format < plain_formats; }
   constexpr int64_t bytes() const { return packed() ? tiles() * tile_bytes : 4 * rows * columns; }
 };
-
-static_assert(format::all[0] == &format::f32);
-static_assert(std::ranges::is_partitioned(format::all, &Format::is_plain));
-inline constexpr int plain_formats = std::ranges::count_if(format::all, &Format::is_plain);
 
 constexpr Matrix matrix_of(const Format& format, int64_t rows, int64_t columns) {
   int index = 0;

@@ -82,8 +82,8 @@ class FieldUnit {
   static constexpr int in_chunk = 4;
   static constexpr bool has_whole_runs = Index != 0 && format::all[Index]->block_values == 256;
 
-  __device__ FieldUnit(const Matrix& matrix, const uint8_t* chunk, int unit, int lane) {
-    const auto read = [&](auto index) {
+  __device__ __forceinline__ FieldUnit(const Matrix& matrix, const uint8_t* chunk, int unit, int lane) {
+    const auto read = [&](auto index) QUERN_INLINE_LAMBDA {
       const uint32_t column = unit * unit_columns + static_cast<uint32_t>(lane) % 4 * 16;
 #pragma unroll
       for (int row = 0; row < 2; ++row)
@@ -96,14 +96,15 @@ class FieldUnit {
     }
   }
 
-  // As in Unit.
+  // As in Unit. Levels lend the scale a factor of 16, since a small one would lose bits in F16.
   __device__ void decode(int step, uint32_t* a) const {
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
       const Sixteen& row = rows_[part % 2];
       const half2 codes = halves_of(__byte_perm(row.levels[step], 0x64646464, part < 2 ? 0x4140 : 0x4342));
-      a[part] = bits_of(__hfma2(__hsub2(codes, halves_of(0x10001 * (0x6400 + row.zero))),
-                                __float2half2_rn(row.scale), __float2half2_rn(row.minimum)));
+      a[part] =
+          bits_of(__hfma2(__hfma2(codes, halves_of(0x2C002C00), halves_of(0x10001 * (0xD400 + row.zero))),
+                          __float2half2_rn(16 * row.scale), __float2half2_rn(row.minimum)));
     }
   }
 
@@ -124,17 +125,22 @@ class FieldUnit {
   Sixteen rows_[2];
 };
 
+// A kernel serves the plain formats or the others. With all of them it would be too large to inline.
+enum class Units { plain, fields, fields_as_one };
+
 // Calls work() with the std::type_identity of a packed format's unit.
-template <bool OneForAllFields, class Work>
-__device__ void with_unit(int format, Work work) {
-  if (format < plain_formats) {
-    with_index<1, plain_formats>(
-        format, [&](auto index) { work(std::type_identity<Unit<decltype(index)::value>>()); });
-  } else if constexpr (OneForAllFields) {
+template <Units Which, class Work>
+__device__ __forceinline__ void with_unit(int format, Work work) {
+  if constexpr (Which == Units::plain) {
+    with_index<1, plain_formats>(format, [&](auto index) QUERN_INLINE_LAMBDA {
+      work(std::type_identity<Unit<decltype(index)::value>>());
+    });
+  } else if constexpr (Which == Units::fields_as_one) {
     work(std::type_identity<FieldUnit<>>());
   } else {
-    with_index<plain_formats, format::all.size()>(
-        format, [&](auto index) { work(std::type_identity<FieldUnit<decltype(index)::value>>()); });
+    with_index<plain_formats, format::all.size()>(format, [&](auto index) QUERN_INLINE_LAMBDA {
+      work(std::type_identity<FieldUnit<decltype(index)::value>>());
+    });
   }
 }
 

@@ -90,8 +90,8 @@ struct IntegerSums {
   }
 };
 
-template <bool Bulk, bool InIntegers>
-__device__ void multiply_block(const Job& job, uint8_t* shared) {
+template <bool Bulk, bool InIntegers, Units Which>
+__device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) {
   int block = blockIdx.x;
   int token = 0;  // of the first row
   int index = 0;
@@ -154,7 +154,7 @@ __device__ void multiply_block(const Job& job, uint8_t* shared) {
   if (has_results) ending.fetch(product, token + own_row);
   __syncthreads();
   auto* parts = reinterpret_cast<float*>(shared + job.parts_offset);
-  with_unit<!InIntegers>(weight.format, [&]<class Weights>(std::type_identity<Weights>) {
+  with_unit<Which>(weight.format, [&]<class Weights>(std::type_identity<Weights>) QUERN_INLINE_LAMBDA {
     if constexpr (!InIntegers || Weights::has_codes) {
       for (int left = count, at = chunk, part = tile + warp; left > 0; at = 0, ++part) {
         std::conditional_t<InIntegers, IntegerSums, HalfSums> sums;
@@ -182,10 +182,19 @@ __device__ void multiply_block(const Job& job, uint8_t* shared) {
   ending.store(product, token + own_row, total(own_parts[0]), gated ? total(own_parts[1]) : Numbers<2>(1));
 }
 
-template <bool Bulk, bool InIntegers>
+template <bool Bulk, bool InIntegers, Units Which>
 __global__ void __launch_bounds__(32 * most_warps, 2) multiply_rows_kernel(const __grid_constant__ Job job) {
   extern __shared__ __align__(128) uint8_t shared[];
-  if constexpr (!Bulk || is_hopper_code) multiply_block<Bulk, InIntegers>(job, shared);
+  if constexpr (!Bulk || is_hopper_code) multiply_block<Bulk, InIntegers, Which>(job, shared);
+}
+
+template <bool Bulk>
+auto rows_kernel(bool integers, bool plain) {
+  if (plain)
+    return integers ? multiply_rows_kernel<Bulk, true, Units::plain>
+                    : multiply_rows_kernel<Bulk, false, Units::plain>;
+  return integers ? multiply_rows_kernel<Bulk, true, Units::fields>
+                  : multiply_rows_kernel<Bulk, false, Units::fields_as_one>;
 }
 
 // The fewest tiles for each block that leave no block waiting for a multiprocessor.
@@ -241,8 +250,7 @@ void multiply_rows(const Queue& queue, const Products& products, const Rows& x, 
     blocks += share.blocks;
   }
   const auto kernel =
-      bulk ? (integers ? multiply_rows_kernel<true, true> : multiply_rows_kernel<true, false>)
-           : (integers ? multiply_rows_kernel<false, true> : multiply_rows_kernel<false, false>);
+      (bulk ? rows_kernel<true> : rows_kernel<false>)(integers, products.each[0].weight.plain());
   launch(queue, kernel, dim3(products.experts != nullptr ? blocks * products.tokens : blocks), 32 * warps,
          job.rings_offset + ring_bytes, job);
 }

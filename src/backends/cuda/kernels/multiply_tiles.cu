@@ -238,7 +238,7 @@ __device__ void end_block(const Job& job, const Product& product, const Sums& su
   }
 }
 
-template <int Tokens, bool Warpgroups>
+template <int Tokens, bool Warpgroups, Units Which>
 __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) {
   using Input = std::conditional_t<Warpgroups, BulkInput<Tokens>, PlainInput<Tokens>>;
   // Few tokens are bound by the weights' stream, which an early start of later kernels would slow.
@@ -286,7 +286,7 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
               units);
 
   float own[Tokens / 2] = {};
-  with_unit<true>(weight.format, [&]<class Weights>(std::type_identity<Weights>) {
+  with_unit<Which>(weight.format, [&]<class Weights>(std::type_identity<Weights>) QUERN_INLINE_LAMBDA {
     const uint8_t* chunk = nullptr;
     const auto multiply = [&](int unit, int place) {
       if (place % Weights::in_chunk == 0) chunk = stream.await();
@@ -326,10 +326,18 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
   }
 }
 
-template <int Tokens, bool Warpgroups>
+template <int Tokens, bool Warpgroups, Units Which>
 __global__ void __launch_bounds__(32 * warps, 2) multiply_tiles_kernel(const __grid_constant__ Job job) {
   extern __shared__ __align__(1024) uint8_t shared[];
-  if constexpr (!Warpgroups || is_hopper_code) multiply_block<Tokens, Warpgroups>(job, shared);
+  if constexpr (!Warpgroups || is_hopper_code) multiply_block<Tokens, Warpgroups, Which>(job, shared);
+}
+
+template <Units Which>
+auto tiles_kernel(bool few, bool warpgroups) {
+  constexpr int fewer = Halves::few_rows, more = Halves::most_tile_rows;
+  if (warpgroups)
+    return few ? multiply_tiles_kernel<fewer, true, Which> : multiply_tiles_kernel<more, true, Which>;
+  return few ? multiply_tiles_kernel<fewer, false, Which> : multiply_tiles_kernel<more, false, Which>;
 }
 
 // Its bounds tell the host which of the library's images the driver has picked.
@@ -390,10 +398,8 @@ void multiply_tiles(const Queue& queue, const Products& products, const Halves& 
     if (warpgroups)
       share.slots = std::min((room - share.stages * stage_bytes) / slot_bytes, Ring::most_slots);
   }
-  const auto kernel = warpgroups ? (few ? multiply_tiles_kernel<Halves::few_rows, true>
-                                        : multiply_tiles_kernel<Halves::most_tile_rows, true>)
-                                 : (few ? multiply_tiles_kernel<Halves::few_rows, false>
-                                        : multiply_tiles_kernel<Halves::most_tile_rows, false>);
+  const auto kernel = (products.each[0].weight.plain() ? tiles_kernel<Units::plain>
+                                                       : tiles_kernel<Units::fields_as_one>)(few, warpgroups);
   launch(queue, kernel, grid, 32 * warps, warpgroups ? room + sizeof(Signals) : tokens * width * 4, job);
 }
 

@@ -11,6 +11,8 @@
 
 #include "backends/cuda/kernels/tensor_core.cuh"
 
+#define QUERN_INLINE_LAMBDA __attribute__((always_inline))
+
 namespace quern::cuda {
 
 // Where register r's codes lie in a plane of so many bits.
@@ -215,7 +217,7 @@ class Unit {
 
 // Calls work() with `index` as a constant, which is from `First` and below `End`.
 template <int First, int End, class Work>
-__device__ void with_index(int index, Work work) {
+__device__ __forceinline__ void with_index(int index, Work work) {
   if constexpr (First + 1 == End) {
     work(std::integral_constant<int, First>());
   } else if (constexpr int middle = (First + End) / 2; index < middle) {
