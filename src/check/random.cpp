@@ -33,9 +33,11 @@ std::vector<uint8_t> Random::weights(const Format& format, int64_t count, std::o
     return bytes;
   }
   for (uint8_t& byte : bytes) byte = fill.value_or(static_cast<uint8_t>(engine_()));
+  // Equal blocks repeat each rounding of a weight, so where their signs may cancel, their scales are exact.
   for (size_t block = 0; block < bytes.size(); block += format.block_bytes) {
     const float size = 0.2F * uniform();
-    set_block_sizes(format, &bytes[block], size, format.has_minimum() ? 0.2F * uniform() : 0);
+    set_block_sizes(format, &bytes[block], size, format.has_minimum() ? 0.2F * uniform() : 0,
+                    fill && !format.has_minimum());
   }
   return bytes;
 }

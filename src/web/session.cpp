@@ -178,7 +178,8 @@ json Session::check(const json& request) const {
                                        .reporter = &reporter,
                                        .devices = text_of(request, "device"),
                                        .op = text_of(request, "only"),
-                                       .threads = request.value("threads", 0)};
+                                       .threads = request.value("threads", 0),
+                                       .formats = text_of(request, "formats")};
   return json::parse(make<client::Returned<char>>(quern_check, runtime_.get(), &options).get());
 }
 

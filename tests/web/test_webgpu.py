@@ -1,6 +1,7 @@
 """WebGPU. A software adapter takes seconds over each shader, so these have a file of their own."""
 
 import pytest
+from marks import FEW_FORMATS
 
 START = """
 window.outcome = undefined;
@@ -21,7 +22,12 @@ def check(tab, **options):
 
 
 def test_the_conformance_suite_passes_within_the_default_limits(tab):
-    assert check(tab, simpleTier=True) >= {"softmax.subgroup", "matmul.rows.dot", "matmul.tiles.f16"}
+    formats = {"formats": ["f16", "q4_k", "q8_0", "iq3_s"]} if FEW_FORMATS else {}
+    assert check(tab, simpleTier=True, **formats) >= {
+        "softmax.subgroup",
+        "matmul.rows.dot",
+        "matmul.tiles.f16",
+    }
 
 
 @pytest.mark.parametrize("op", ["softmax", "layer_norm"])

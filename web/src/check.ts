@@ -8,7 +8,13 @@ export async function check(options: CheckOptions = {}): Promise<CheckReport> {
   try {
     const backend = backendOf(await makePlan(engine, options));
     await start(engine, backend, [], options);
-    const request = {op: 'check', device: backend.device, threads: backend.threads, only: options.op};
+    const request = {
+      op: 'check',
+      device: backend.device,
+      threads: backend.threads,
+      only: options.op,
+      formats: options.formats?.join(',')
+    };
     const {devices} = await engine.call<{devices: [CheckReport]}>(request, options);
     const {passed, failed, skipped, ops, formats, failures, skips} = devices[0];
     return {backend, passed, failed, skipped, ops, formats, failures, skips};

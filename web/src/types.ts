@@ -164,6 +164,8 @@ export type Model = TextModel|SpeechModel;
 export interface CheckOptions extends BackendOptions {
   /** Only this op's cases. */
   op?: string;
+  /** Leaves out the cases for other weight formats. */
+  formats?: readonly string[];
   /** Ask WebGPU for no more than every adapter has: its default limits, and no optional feature. */
   simpleTier?: boolean;
 }

@@ -19,7 +19,7 @@ struct Cells16 {
 
   // Cells outside the range may hold anything, and become zeros.
   __device__ void load(const half* cells, int begin, int end, bool in_bytes) {
-    if (in_bytes) {
+    if (__builtin_expect(in_bytes, false)) {
 #pragma unroll
       for (int i = 0; i < Size / 16; ++i) {
         const int cell = threadIdx.x % 32 / 4 + i % 2 * 8;

@@ -22,7 +22,7 @@ struct Page {
 
   // Cells outside the range may hold anything, and become zeros.
   __device__ void fetch(const half* source, int begin, int end, bool in_bytes) const {
-    if (in_bytes) {
+    if (__builtin_expect(in_bytes, false)) {
 #pragma unroll 4
       for (unsigned piece = threadIdx.x; piece < page_tokens * Size / 8; piece += threads) {
         const int cell = piece / (Size / 8);

@@ -131,8 +131,11 @@ enum class Units { plain, fields, fields_as_one };
 // Calls work() with the std::type_identity of a packed format's unit.
 template <Units Which, class Work>
 __device__ __forceinline__ void with_unit(int format, Work work) {
+  // CUDA 13.0's assembler waits for each of a warpgroup's products unless F16's loop is the kernel's first.
+  static_assert(format::all[1] == &format::f16);
+  if (Which != Units::fields && format == 1) return work(std::type_identity<Unit<1>>());
   if constexpr (Which == Units::plain) {
-    with_index<1, plain_formats>(format, [&](auto index) QUERN_INLINE_LAMBDA {
+    with_index<2, plain_formats>(format, [&](auto index) QUERN_INLINE_LAMBDA {
       work(std::type_identity<Unit<decltype(index)::value>>());
     });
   } else if constexpr (Which == Units::fields_as_one) {

@@ -125,7 +125,7 @@ __device__ inline float capped_score(const Attention& job, float product) {
 
 template <int Count>
 __device__ void make_scores(const Attention& job, float (&products)[Count]) {
-  if (job.cap != 0) {
+  if (__builtin_expect(job.cap != 0, false)) {
 #pragma unroll
     for (float& product : products) product = capped_score(job, product);
   } else {

@@ -42,8 +42,12 @@ __global__ void __launch_bounds__(1024)
   for (int column = 8 * threadIdx.x; row == 0 && column < gain_columns; column += 8 * blockDim.x)
     prefetch(job.gain + column);
   await_inputs();
-  if (order.rows != nullptr && order.rows[row] < 0) return;
-  const float* x = job.x + (order.rows != nullptr ? order.rows[row] / order.sharers : row) * columns;
+  int source = blockIdx.x;
+  if (__builtin_expect(order.rows != nullptr, false)) {
+    if (order.rows[row] < 0) return;
+    source = order.rows[row] / order.sharers;
+  }
+  const float* x = job.x + int64_t{source} * columns;
 
   Part held[held_pieces], gains[held_pieces];
 #pragma unroll
