@@ -88,6 +88,9 @@ typedef struct quern_runtime_options {
   const char* disable;   /* QUERN_DISABLE: kernels, fusions or layouts to switch off, with commas between */
   const char* depthwise; /* QUERN_DWCONV: "direct" or "im2col" */
   const quern_profile* profile;
+  const char* remote_token; /* QUERN_REMOTE_TOKEN: what workers ask for */
+  const char* remote_ca;    /* QUERN_REMOTE_CA: a PEM file of the certificates to trust; it switches TLS on */
+  int64_t remote_insecure;  /* QUERN_REMOTE_INSECURE; a quern_switch: no TLS, even beyond loopback */
 } quern_runtime_options;
 
 QUERN_API quern_status quern_runtime_create(const quern_runtime_options* options, quern_runtime** runtime,
@@ -184,7 +187,8 @@ enum {
   QUERN_NO_GENERATION_PROMPT = 4, /* end after the last message, without opening a reply */
   /* quern_detokenize */
   QUERN_KEEP_LEADING_SPACE = 8, /* the tokens continue a text: keep SentencePiece's first space */
-  QUERN_SKIP_CONTROL = 16       /* leave control tokens out */
+  QUERN_SKIP_CONTROL = 16,      /* leave control tokens out */
+  QUERN_RAW_BYTES = 32          /* each token's own bytes, which need not be whole characters */
 };
 
 QUERN_API quern_status quern_tokenize(const quern_tokenizer* tokenizer, const char* text, size_t length,
@@ -194,7 +198,7 @@ QUERN_API quern_status quern_tokenize(const quern_tokenizer* tokenizer, const ch
  * token or a marker. A model with no chat template gives QUERN_NOT_FOUND. */
 QUERN_API quern_status quern_tokenize_chat(const quern_tokenizer* tokenizer, const char* json, uint32_t flags,
                                            int32_t** tokens, size_t* count, quern_error** error);
-/* The text is valid UTF-8, and ends in a zero byte that `length` does not count. */
+/* Unless it is raw, the text is valid UTF-8. It ends in a zero byte that `length` does not count. */
 QUERN_API quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* tokens, size_t count,
                                         uint32_t flags, char** text, size_t* length, quern_error** error);
 
@@ -297,7 +301,9 @@ QUERN_API quern_status quern_evaluate(quern_context* context, const quern_batch*
 /* Generation */
 
 enum {
-  QUERN_NEW_TEXT = 1 /* a text starts here, as a chat reply does: drop SentencePiece's leading space */
+  QUERN_NEW_TEXT = 1, /* a text starts here, as a chat reply does: drop SentencePiece's leading space */
+  QUERN_LOG_PROBABILITIES = 2, /* give them with each token */
+  QUERN_IGNORE_END = 4         /* go on after a token that ends the reply */
 };
 
 /* Valid during the callback. */
@@ -306,7 +312,18 @@ typedef struct quern_token_event {
   int32_t token;
   const char* text; /* what is now certain, perhaps from earlier tokens: valid UTF-8, often empty */
   size_t length;
+  /* With QUERN_LOG_PROBABILITIES: natural logarithms of the model's own, before any bias, schema or sampler.
+   */
+  double log_probability;
+  size_t likeliest_count;
+  const int32_t* likeliest_tokens; /* the likeliest first */
+  const double* likeliest_log_probabilities;
 } quern_token_event;
+
+typedef struct quern_logit_bias {
+  int32_t token;
+  float bias; /* minus infinity rules the token out */
+} quern_logit_bias;
 
 /* Zero switches each sampler off, so the default is greedy. They apply in this order. */
 typedef struct quern_generate_options {
@@ -332,6 +349,14 @@ typedef struct quern_generate_options {
   void* user;
   /* Called after each token, the one that ends the reply too. Return 0 to stop. */
   int (*on_token)(void* user, const quern_token_event* event);
+
+  /* The reply is JSON that satisfies this schema, unless a limit or a stop string cuts it short. "{}" allows
+   * any value. A keyword that quern cannot guarantee gives QUERN_UNSUPPORTED; docs/serving.md lists those it
+   * can. */
+  const char* json_schema;
+  const quern_logit_bias* biases; /* added before the penalties */
+  size_t bias_count;
+  size_t likeliest_count; /* with QUERN_LOG_PROBABILITIES: so many tokens are listed in each event */
 } quern_generate_options;
 
 typedef enum quern_finish {

@@ -17,19 +17,19 @@ namespace {
 
 QUERN_ENDS_WITH(quern_reporter, on_progress);
 // NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
-QUERN_ENDS_WITH(quern_runtime_options, profile);
+QUERN_ENDS_WITH(quern_runtime_options, remote_insecure);
 QUERN_ENDS_WITH(quern_source_options, type);
 QUERN_ENDS_WITH(quern_adapter_options, last_layer);
 // NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
 QUERN_ENDS_WITH(quern_convert_options, reporter);
 QUERN_ENDS_WITH(quern_tokenizer_options, chat_template);
 QUERN_ENDS_WITH(quern_tokenizer_info, has_chat_template);
-QUERN_ENDS_WITH(quern_token_event, length);
+QUERN_ENDS_WITH(quern_token_event, likeliest_log_probabilities);
 QUERN_ENDS_WITH(quern_model_options, flags);
 QUERN_ENDS_WITH(quern_model_info, weight_bytes);
 QUERN_ENDS_WITH(quern_context_options, threads);
 QUERN_ENDS_WITH(quern_batch, top_tokens);
-QUERN_ENDS_WITH(quern_generate_options, on_token);
+QUERN_ENDS_WITH(quern_generate_options, likeliest_count);
 QUERN_ENDS_WITH(quern_generate_result, generation_seconds);
 QUERN_ENDS_WITH(quern_check_options, formats);
 QUERN_ENDS_WITH(quern_verify_options, cache_type);

@@ -1,43 +1,9 @@
 #include "api/boundary.h"
 #include "api/handles.h"
 #include "api/options.h"
-#include "generation/generate.h"
 
 using namespace quern;
 using namespace quern::api;
-
-namespace {
-
-static_assert(static_cast<int>(Finish::cancelled) == QUERN_FINISH_CANCELLED);
-
-GenerateOptions generate_options(const quern_generate_options& given) {
-  check_flags(given.flags, QUERN_NEW_TEXT);
-  GenerateOptions options{.sequence = given.sequence,
-                          .max_tokens = given.max_tokens,
-                          .new_text = (given.flags & QUERN_NEW_TEXT) != 0,
-                          .sampler = {.frequency_penalty = given.frequency_penalty,
-                                      .presence_penalty = given.presence_penalty,
-                                      .top_k = given.top_k,
-                                      .min_p = given.min_p,
-                                      .temperature = given.temperature,
-                                      .seed = given.seed}};
-  if (given.penalty_window != 0) options.sampler.penalty_window = given.penalty_window;
-  if (given.repeat_penalty != 0) options.sampler.repeat_penalty = given.repeat_penalty;
-  if (given.top_p != 0) options.sampler.top_p = given.top_p;
-  for (const char* stop : required_array(given.stop_strings, given.stop_string_count, "stop_strings")) {
-    options.stop_strings.emplace_back(required(stop, "stop_strings[i]"));
-  }
-  if (given.on_token != nullptr) {
-    options.on_token = [user = given.user, on_token = given.on_token](int32_t token,
-                                                                      const std::string& text) {
-      const quern_token_event event{sizeof event, token, text.c_str(), text.size()};
-      return on_token(user, &event) != 0;
-    };
-  }
-  return options;
-}
-
-}  // namespace
 
 quern_status quern_context_create(const quern_model* model, const quern_context_options* options,
                                   quern_context** context, quern_error** error) {
@@ -111,25 +77,5 @@ quern_status quern_evaluate(quern_context* context, const quern_batch* batch, qu
     for (size_t index = 1; index < entries.size(); ++index) {
       if (entries[index].sequence == entries[index - 1].sequence) target.checkpoint(entries[index].sequence);
     }
-  });
-}
-
-quern_status quern_generate(quern_context* context, const quern_tokenizer* tokenizer, const int32_t* prompt,
-                            size_t count, const quern_generate_options* options,
-                            quern_generate_result* result, quern_error** error) {
-  return guarded(error, [&] {
-    if (result != nullptr) write_struct(result, {}, "result");  // a bad size fails before the work
-    const auto given = read_struct(options, "options");
-    const GenerateResult outcome = generate(
-        required(context, "context")->context, required(tokenizer, "tokenizer")->tokenizer,
-        required_array(prompt, count, "prompt"), generate_options(given), reporter_from(given.reporter));
-    if (result == nullptr) return;
-    write_struct(result,
-                 {.finish = static_cast<int32_t>(outcome.finish),
-                  .reused_tokens = outcome.reused_tokens,
-                  .generated_tokens = outcome.generated_tokens,
-                  .prompt_seconds = outcome.prompt_seconds,
-                  .generation_seconds = outcome.generation_seconds},
-                 "result");
   });
 }

@@ -12,8 +12,8 @@
 #include "engine/context.h"
 #include "engine/model.h"
 #include "formats/tensor_source.h"
+#include "generation/generation.h"
 #include "runtime/registry.h"
-#include "text/tokenizer.h"
 
 struct quern_runtime {
   quern::Registry registry;
@@ -43,7 +43,12 @@ struct quern_profile {
 };
 
 struct quern_tokenizer {
-  quern::Tokenizer tokenizer;
+  explicit quern_tokenizer(quern::Tokenizer loaded)
+      : vocabulary(std::make_shared<const quern::ReplyVocabulary>(std::move(loaded))),
+        tokenizer(vocabulary->tokenizer) {}
+
+  std::shared_ptr<const quern::ReplyVocabulary> vocabulary;
+  const quern::Tokenizer& tokenizer;
 };
 
 struct quern_model {

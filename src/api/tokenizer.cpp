@@ -94,7 +94,7 @@ quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* t
     auto& result = cleared(text, "text");
     auto& result_length = cleared(length, "length");
     const Tokenizer& tables = required(tokenizer, "tokenizer")->tokenizer;
-    check_flags(flags, QUERN_KEEP_LEADING_SPACE | QUERN_SKIP_CONTROL);
+    check_flags(flags, QUERN_KEEP_LEADING_SPACE | QUERN_SKIP_CONTROL | QUERN_RAW_BYTES);
     Detokenizer detokenizer(tables, {.skip_control = (flags & QUERN_SKIP_CONTROL) != 0,
                                      .strip_dummy_prefix = (flags & QUERN_KEEP_LEADING_SPACE) == 0});
     std::string whole;
@@ -102,7 +102,11 @@ quern_status quern_detokenize(const quern_tokenizer* tokenizer, const int32_t* t
       if (token < 0 || token >= tables.size()) {
         fail(Code::invalid_argument, "there is no token {}: the ids are 0 to {}", token, tables.size() - 1);
       }
-      whole += detokenizer.push(token);
+      if ((flags & QUERN_RAW_BYTES) == 0) {
+        whole += detokenizer.push(token);
+      } else if ((flags & QUERN_SKIP_CONTROL) == 0 || !tables.is_control(token)) {
+        whole += tables.piece(token);
+      }
     }
     whole += detokenizer.finish();
     result = hand_over(whole);

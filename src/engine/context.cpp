@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/numbers.h"
 #include "engine/likeliest.h"
 
 namespace quern {
@@ -64,13 +65,32 @@ void Context::check_batch(std::span<const BatchEntry> batch, int64_t row_length,
   }
 }
 
-std::span<const BatchEntry> Context::next_step(std::span<const BatchEntry> batch, size_t done,
-                                               const std::function<bool(size_t)>& keep_going) const {
-  if (keep_going && !keep_going(done)) fail(Code::cancelled, "evaluation was cancelled");
-  batch = batch.subspan(done, std::min<size_t>(options_.batch_tokens, batch.size() - done));
+std::span<const BatchEntry> Context::next_step(std::span<const BatchEntry> batch, size_t done) const {
+  int64_t most = options_.batch_tokens;
+  // Machines idle at the start and the end, so each should get many steps, if those can still be efficient.
+  if (overlaps_steps())
+    most = std::min(most, round_up(divide_up(std::ssize(batch), 8 * instance_.stages()), 128));
+  batch = batch.subspan(done, std::min<size_t>(most, batch.size() - done));
   int64_t rows_left = logit_rows_for(options_, model_->info());
   const auto is_too_many = [&](const BatchEntry& entry) { return entry.wants_logits && rows_left-- == 0; };
   return {batch.begin(), std::ranges::find_if(batch, is_too_many)};
+}
+
+template <class Run>
+void Context::in_steps(std::span<const BatchEntry> batch, const std::function<bool(size_t)>& keep_going,
+                       Run run) {
+  try {
+    for (size_t done = 0; done < batch.size();) {
+      if (keep_going && !keep_going(done)) fail(Code::cancelled, "evaluation was cancelled");
+      const auto entries = next_step(batch, done);
+      run(entries);
+      done += entries.size();
+    }
+  } catch (...) {
+    finish_steps();
+    throw;
+  }
+  finish_steps();
 }
 
 void Context::evaluate(std::span<const BatchEntry> batch, std::span<float> logits,
@@ -78,12 +98,10 @@ void Context::evaluate(std::span<const BatchEntry> batch, std::span<float> logit
   const int64_t row_length = model_->info().row_length;
   check_batch(batch, row_length, logits.size());
   catch_up(keep_going);
-  for (size_t done = 0; done < batch.size();) {
-    const auto entries = next_step(batch, done, keep_going);
+  in_steps(batch, keep_going, [&](std::span<const BatchEntry> entries) {
     step(entries, {logits.data()});
     logits = logits.subspan(rows_of(entries) * row_length);
-    done += entries.size();
-  }
+  });
 }
 
 void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t count, std::span<int32_t> tokens,
@@ -96,13 +114,14 @@ void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t coun
   catch_up(keep_going);
   const bool on_device = count <= model_->candidate_count();
   const int64_t width = on_device ? model_->candidate_count() : vocabulary;
-  for (size_t done = 0, written = 0; done < batch.size();) {
-    const auto entries = next_step(batch, done, keep_going);
+  size_t written = 0;
+  in_steps(batch, keep_going, [&](std::span<const BatchEntry> entries) {
     const int64_t rows = rows_of(entries);
     Outputs outputs = {};
     outputs[on_device ? Model::candidate_logits : Model::logits] = room_for(step_logits_, rows * width);
     if (on_device) outputs[Model::candidate_tokens] = room_for(step_tokens_, rows * width);
     step(entries, outputs);
+    if (rows > 0) finish_steps();
     for (int64_t row = 0; row < rows; ++row, written += count) {
       if (on_device) {
         std::copy_n(&step_tokens_[row * width], count, &tokens[written]);
@@ -113,22 +132,21 @@ void Context::evaluate_likeliest(std::span<const BatchEntry> batch, int64_t coun
         for (size_t place = written; place < written + count; ++place) logits[place] = all[tokens[place]];
       }
     }
-    done += entries.size();
-  }
+  });
 }
 
 // For the sequences of the batch that was checked last.
 void Context::catch_up(const std::function<bool(size_t)>& keep_going) {
   for (int sequence = 0; sequence < options_.sequences; ++sequence) {
     const std::vector<int32_t>& history = tokens_[sequence];
-    while (added_[sequence] > 0 && recalls_[sequence].length() < std::ssize(history)) {
-      std::vector<BatchEntry> batch;
-      for (int64_t next = recalls_[sequence].length();
-           next < std::ssize(history) && std::ssize(batch) < options_.batch_tokens; ++next)
-        batch.push_back({history[next], sequence});
-      step(next_step(batch, 0, keep_going), {});
-      if (recalls_[sequence].length() == std::ssize(history)) checkpoint(sequence);
-    }
+    if (added_[sequence] == 0 || recalls_[sequence].length() == std::ssize(history)) continue;
+    std::vector<BatchEntry> batch;
+    for (const int32_t token : std::span(history).subspan(recalls_[sequence].length()))
+      batch.push_back({token, sequence});
+    in_steps(
+        batch, [&](size_t) { return !keep_going || keep_going(0); },
+        [&](std::span<const BatchEntry> entries) { step(entries, {}); });
+    checkpoint(sequence);
   }
 }
 
@@ -177,24 +195,66 @@ void Context::list_inputs(std::span<const BatchEntry> batch) {
 }
 
 void Context::step(std::span<const BatchEntry> batch, const Outputs& outputs) {
-  for (const BatchEntry& entry : batch) step_starts_[entry.sequence] = recalls_[entry.sequence].length();
   try {
+    for (const BatchEntry& entry : batch) {
+      step_starts_[entry.sequence] = recalls_[entry.sequence].length();
+      if (unfinished_.empty() || unfinished_.back().sequence != entry.sequence)
+        unfinished_.push_back({entry.sequence, step_starts_[entry.sequence], tokens_[entry.sequence].size()});
+    }
     list_inputs(batch);
-    instance_.run(sizes_, addresses_, std::span(outputs).first(instance_.program().graph().outputs().size()));
+    instance_.start(sizes_, addresses_,
+                    std::span(outputs).first(instance_.program().graph().outputs().size()));
     for (size_t index = 0; index < batch.size(); ++index) {
       std::vector<int32_t>& history = tokens_[batch[index].sequence];
       if (inputs_[decoder::positions][index] == std::ssize(history)) history.push_back(batch[index].token);
     }
   } catch (...) {
-    // The cache does not hold this step's tokens, so a later prompt must not find them there.
-    for (const BatchEntry& entry : batch) rewind(entry.sequence, step_starts_[entry.sequence]);
+    undo_unfinished();
     throw;
+  }
+  if (!overlaps_steps()) unfinished_.clear();
+}
+
+void Context::finish_steps() {
+  try {
+    instance_.finish();
+  } catch (...) {
+    undo_unfinished();
+    throw;
+  }
+  unfinished_.clear();
+}
+
+// The cache does not hold those steps' tokens, so a later prompt must not find them there.
+void Context::undo_unfinished() {
+  for (; !unfinished_.empty(); unfinished_.pop_back()) {
+    const auto [sequence, cached, held] = unfinished_.back();
+    tokens_[sequence].resize(held);
+    rewind(sequence, cached);
   }
 }
 
 void Context::rewind(int sequence, int64_t length) {
-  recalls_[sequence].rewind(length);
+  if (length < recalls_[sequence].length()) recalls_[sequence].rewind(pages_.writable_from(sequence, length));
   pages_.resize(sequence, recalls_[sequence].length());
+}
+
+void Context::share_longest(int sequence, std::span<const int32_t> wanted) {
+  if (!can_share()) return;
+  const auto held = [&](int holder) {
+    return std::min(common_length(wanted, tokens_[holder]), cached_tokens(holder));
+  };
+  int64_t longest = pages_.writable_from(sequence, held(sequence));
+  int best = sequence;
+  for (int other = 0; other < options_.sequences; ++other) {
+    const int64_t length = held(other) / ir::page_tokens * ir::page_tokens;
+    if (length > longest) longest = length, best = other;
+  }
+  if (best == sequence) return;
+  truncate(sequence, 0);
+  tokens_[sequence].assign(wanted.begin(), wanted.begin() + longest);
+  pages_.share(sequence, best, longest / ir::page_tokens);
+  while (recalls_[sequence].length() < longest) recalls_[sequence].append(0);
 }
 
 int64_t Context::cached_tokens(int sequence) const {

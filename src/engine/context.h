@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -20,6 +21,10 @@ struct BatchEntry {
   int32_t sequence = 0;
   bool wants_logits = false;
 };
+
+inline int64_t common_length(std::span<const int32_t> a, std::span<const int32_t> b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
 
 // Sequences of tokens and their KV cache. For one thread at a time.
 class Context {
@@ -49,16 +54,29 @@ class Context {
   // Keeps a later truncation to the present length, or a little past it, cheap.
   void checkpoint(int sequence);
 
+  // Only a model that never forgets has nothing but pages.
+  bool can_share() const { return !model_->info().forgets(); }
+  // If another sequence holds more of `wanted` in whole pages than this one does, this one becomes that
+  // start.
+  void share_longest(int sequence, std::span<const int32_t> wanted);
+
+  // Do several machines each work on a step of one batch at once? Then long batches are faster.
+  bool overlaps_steps() const { return instance_.stages() > 1; }
+
  private:
   using Outputs = std::array<void*, Model::output_count>;
 
   void check_sequence(int sequence) const;
   void check_batch(std::span<const BatchEntry> batch, int64_t row_length, size_t room);
-  std::span<const BatchEntry> next_step(std::span<const BatchEntry> batch, size_t done,
-                                        const std::function<bool(size_t)>& keep_going) const;
+  std::span<const BatchEntry> next_step(std::span<const BatchEntry> batch, size_t done) const;
   void catch_up(const std::function<bool(size_t)>& keep_going);
   void rewind(int sequence, int64_t length);
+  // Calls run(entries) for each step of the batch.
+  template <class Run>
+  void in_steps(std::span<const BatchEntry> batch, const std::function<bool(size_t)>& keep_going, Run run);
   void step(std::span<const BatchEntry> batch, const Outputs& outputs);
+  void finish_steps();
+  void undo_unfinished();
   void list_inputs(std::span<const BatchEntry> batch);
   std::vector<int32_t>& extra(decoder::ExtraInput input) { return extras_[static_cast<size_t>(input)]; }
 
@@ -75,6 +93,12 @@ class Context {
   std::vector<const void*> addresses_;
   std::vector<int32_t> table_starts_;
   std::vector<int64_t> step_starts_;
+  struct Before {
+    int sequence;
+    int64_t cached;
+    size_t held;
+  };
+  std::vector<Before> unfinished_;  // the lengths before each step that may not have finished
   std::vector<int64_t> added_;
   std::vector<int32_t> step_tokens_;
   std::vector<float> step_logits_;

@@ -38,6 +38,7 @@ struct DeviceInfo {
   int rank = 0;
   std::shared_ptr<const Plugin> plugin;
   uint32_t index = 0;  // among its plugin's devices
+  bool is_remote = false;
 
   bool is_gpu() const { return rank >= QUERN_RANK_GPU; }
 };

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <span>
-#include <vector>
+#include <deque>
 
 #include "ir/run_check.h"
 #include "runtime/program.h"
@@ -22,6 +20,14 @@ class Instance {
   // not wanted.
   void run(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs);
 
+  // How many runs can be under way at once: one for each part if those are on different machines, or else
+  // one.
+  int64_t stages() const { return std::ssize(lanes_); }
+  // As run(), but only the outputs are needed afterwards, and are not written before finish(). It moves each
+  // earlier run on by one part. If a part fails, all the runs that are under way are dropped.
+  void start(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs);
+  void finish();
+
  private:
   struct PartInstance {
     const Part* part;
@@ -29,15 +35,28 @@ class Instance {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
   };
+  // The memory of one run.
+  struct Lane {
+    PageBuffer staging;
+    std::vector<void*> homes;  // of each value that enters or leaves a part
+    std::vector<int64_t> sizes;
+    std::vector<void*> outputs;
+    std::vector<std::vector<uint8_t>> kept_inputs;
+    size_t next_part = 0;
+  };
 
-  void run_part(PartInstance& instance, ir::Sizes sizes);
+  void prepare(Lane& lane, ir::Sizes sizes, std::span<const void* const> inputs,
+               std::span<void* const> outputs);
+  void advance(Lane& lane);
+  void advance_all();
+  void run_part(PartInstance& instance, const Lane& lane);
 
   std::shared_ptr<const Program> program_;
   ir::RunCheck check_;
-  PageBuffer staging_;
-  std::vector<void*> homes_;    // of each value that enters or leaves a part
   std::vector<bool> may_skip_;  // for each output
   std::vector<PartInstance> parts_;
+  std::vector<Lane> lanes_;
+  std::deque<size_t> under_way_;  // lanes, oldest first
 };
 
 }  // namespace quern

@@ -92,7 +92,7 @@ TEST_F(Generate, ABadRequestLeavesTheCacheAlone) {
   failure_of(Code::invalid_argument, [&] { generate({}); });
   failure_of(Code::invalid_argument, [&] { generate({b, ScriptedModel::token_count}); });
   failure_of(Code::invalid_argument, [&] { generate({b}, {.sequence = 2}); });
-  failure_of(Code::invalid_argument, [&] { generate({b}, {.flags = 2}); });
+  failure_of(Code::invalid_argument, [&] { generate({b}, {.flags = 1 << 30}); });
   failure_of(Code::invalid_argument, [&] { generate({b}, {.max_tokens = -1}); });
   failure_of(Code::invalid_argument, [&] { generate({b}, {.top_p = 2}); });
   failure_of(Code::invalid_argument, [&] { generate_until(""); });

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "generation/generate.h"
+#include "generation/generation.h"
 
 namespace quern {
 namespace {
