@@ -20,6 +20,11 @@ add_dependencies(quern-gpu quern-cpu-baseline)
 add_dependencies(api_test quern-gpu quern_plugins)
 add_dependencies(runtime_test quern-gpu)
 
+if(TARGET remote_test)
+  target_link_libraries(remote_test PRIVATE quern_runtime)
+  add_dependencies(remote_test quern_plugins)
+endif()
+
 quern_tests(backends quern_kit)
 target_sources(backends_test PRIVATE src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
 add_dependencies(runtime_test quern-other-abi quern-needy)
@@ -48,7 +53,7 @@ endif()
 
 # ThreadSanitizer gets only the tests that share things between threads, and only one CPU variant.
 if(QUERN_SANITIZE STREQUAL "thread")
-  add_executable(threads_test tests/api/graph_threads_test.cpp tests/api/speech_threads_test.cpp
+  add_executable(threads_test tests/api/graph_threads_test.cpp tests/api/batch_threads_test.cpp tests/api/speech_threads_test.cpp
                               tests/backends/cpu_executor_test.cpp
                               src/backends/cpu/executor.cpp src/backends/cpu/team.cpp)
   target_link_libraries(threads_test PRIVATE quern::quern quern_formats quern_kit GTest::gmock GTest::gtest_main)

@@ -16,6 +16,7 @@ OTHERS = {
     "backends/vulkan": ["backends/shaders"],
     "backends/webgpu": ["backends/shaders"],
     "backends/reference": ["backends/kit", "reference"],
+    "backends/remote": ["backends/kit"],
 }
 
 

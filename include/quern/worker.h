@@ -25,7 +25,7 @@ typedef struct quern_worker_options {
   int64_t cache_bytes;   /* of weights kept on disk; by default 32 GiB */
 
   /* A cluster has no use for the rest. */
-  const char* address;     /* HOST:PORT; port 0 takes a free one */
+  const char* address;     /* HOST:PORT, by default 127.0.0.1:0; port 0 takes a free one */
   const char* token;       /* that clients must give */
   const char* certificate; /* a PEM file, for TLS */
   const char* private_key; /* likewise */

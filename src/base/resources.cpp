@@ -114,4 +114,13 @@ int64_t memory_limit() {
   return std::min(physical, container_limits().memory_bytes.value_or(physical));
 }
 
+int64_t available_memory() {
+  std::ifstream facts("/proc/meminfo");
+  int64_t kibibytes = 0;
+  for (std::string word; facts >> word;) {
+    if (word == "MemAvailable:" && facts >> kibibytes) return std::min(kibibytes << 10, memory_limit());
+  }
+  return memory_limit();
+}
+
 }  // namespace quern

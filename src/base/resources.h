@@ -18,6 +18,8 @@ int resolve_thread_count(int asked);
 
 // Physical memory, held to the container's limit.
 int64_t memory_limit();
+// What could be taken now without swapping, held to that.
+int64_t available_memory();
 
 struct ContainerLimits {
   std::optional<int> cpus;  // the quota, rounded up

@@ -70,6 +70,14 @@ Option* add_number(App& app, const std::string& names, T& target, std::type_iden
   return app.add_option(names, store, help)->type_name(std::is_integral_v<T> ? "N" : "X")->take_last();
 }
 
+void add_size(App& app, const std::string& name, int64_t& target, const char* help) {
+  const auto store = [=, &target](const CLI::results_t& values) {
+    target = parse_size(values.back(), name);
+    return true;
+  };
+  app.add_option(name, store, help)->type_name("SIZE")->take_last();
+}
+
 Option* add_list(App& app, const std::string& names, std::vector<int32_t>& target, int32_t most,
                  const char* help) {
   const auto store = [=, &target](const CLI::results_t& values) {
@@ -133,13 +141,7 @@ void add_device(App& app, Arguments& to) {
                  "The last N go to GPUs; -1 for all; also spelled -ngl [as many as fit]")
       ->type_name("N")
       ->take_last();
-  const auto store_memory = [&to](const CLI::results_t& values) {
-    to.gpu_memory = parse_size(values.back(), "--gpu-memory");
-    return true;
-  };
-  app.add_option("--gpu-memory", store_memory, "The most to use on each GPU, such as 6G [what is free]")
-      ->type_name("SIZE")
-      ->take_last();
+  add_size(app, "--gpu-memory", to.gpu_memory, "The most to use on each GPU, such as 6G [what is free]");
   add_disable(app, to);
 }
 
@@ -389,6 +391,21 @@ void declare_convert(App& app, Arguments& to) {
   add_threads(app, to);
 }
 
+void declare_worker(App& app, Arguments& to) {
+  WorkerArguments& worker = to.worker;
+  add_text(app, "--host", worker.host, "ADDRESS", "Where to listen [127.0.0.1]");
+  add_number(app, "--port", worker.port, 0, 65535, "0 takes a free one [7700]");
+  add_text(app, "--device", to.device, "NAME,...", "Those to offer [the best, and further GPUs of its kind]");
+  add_threads(app, to);
+  add_text(app, "--token", worker.token, "TEXT", "What clients must give [QUERN_REMOTE_TOKEN]");
+  add_text(app, "--tls-cert", worker.certificate, "FILE", "A certificate, as PEM");
+  add_text(app, "--tls-key", worker.private_key, "FILE", "Its private key");
+  app.add_flag("--insecure", worker.insecure, "Beyond loopback too, do without a token or TLS");
+  add_size(app, "--client-memory", worker.client_memory, "The most for one client, such as 6G [all]");
+  add_size(app, "--cache-size", worker.cache_bytes, "Of weights kept on disk between loads [32G]");
+  app.add_flag("--no-cache", worker.no_cache, "Keep none");
+}
+
 struct Command {
   const char* name;
   const char* summary;
@@ -412,6 +429,7 @@ constexpr Command commands[] = {
     {"check", "Test every kernel of a device against the reference", declare_check, check_command},
     {"verify", "Run a model on a device beside a trusted one, node by node", declare_verify, verify_command},
     {"convert", "Write a model as a GGUF file, quantised or not", declare_convert, convert_command},
+    {"worker", "Offer this machine's devices to --device remote:HOST:PORT", declare_worker, worker_command},
 };
 
 // llama.cpp has long names with one dash, which CLI11 would read as a letter and its value.
@@ -458,6 +476,7 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
   App app(command.summary, fmt::format("quern {}", command.name));
   app.formatter(std::make_shared<HelpFormatter>());
   command.declare(app, arguments);
+  arguments.runs_on_devices = app.get_option_no_throw("--device") != nullptr;
   try {
     respell(words, app);
     std::ranges::reverse(words);

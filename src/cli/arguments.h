@@ -77,18 +77,30 @@ struct CheckArguments {
   std::string against;  // verify
 };
 
-// Zero or an empty string leaves a choice to the library.
+struct WorkerArguments {
+  std::string host = "127.0.0.1";
+  int32_t port = 7700;
+  std::optional<std::string> token;
+  std::string certificate, private_key;
+  bool insecure = false;
+  bool no_cache = false;
+  int64_t client_memory = 0;
+  int64_t cache_bytes = 0;
+};
+
 struct AdapterArgument {
   std::string name;
   float scale = 1;
 };
 
+// Zero or an empty string leaves a choice to the library.
 struct Arguments {
   void (*command)(const Arguments&, Console&) = nullptr;
 
   std::string model;
   std::vector<AdapterArgument> adapters;
   std::vector<int32_t> steered_layers = {0, 0};
+  bool runs_on_devices = false;
   std::string device;
   std::string disable;
   std::optional<std::string> trace;        // set by --profile
@@ -126,6 +138,7 @@ struct Arguments {
   ClassifyArguments classify;
   EmbedArguments embed;
   CheckArguments check;
+  WorkerArguments worker;
 };
 
 // Empty if the user asked for help or the version, which this has printed.

@@ -20,5 +20,9 @@ void verify_command(const Arguments& arguments, Console& console);
 void inspect_command(const Arguments& arguments, Console& console);
 void devices_command(const Arguments& arguments, Console& console);
 void convert_command(const Arguments& arguments, Console& console);
+void worker_command(const Arguments& arguments, Console& console);
+
+// Runs the command. Of several processes that mpirun started, the first does, and the others are its workers.
+void run_on_any_cluster(Arguments arguments, Console& console);
 
 }  // namespace quern::cli

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/profiler.h"
 #include "cli/terminal.h"
 
 using namespace quern::cli;
@@ -14,7 +14,7 @@ int exit_status_of(std::span<char*> words) {
   Console console;
   try {
     const auto arguments = parse_arguments({words.begin(), words.end()}, console);
-    if (arguments) run_profiled(*arguments, console);
+    if (arguments) run_on_any_cluster(*arguments, console);
     return 0;
   } catch (const UsageError& error) {
     console.note("error: {}", error.what());

@@ -15,10 +15,10 @@ class RunCheck {
   // The graph must outlive this.
   RunCheck(const Graph& graph, Sizes bounds);
   void operator()(Sizes sizes, std::span<const void* const> inputs) const;
-
- private:
+  // The first part of that, after which the inputs' shapes can be worked out.
   void check_sizes(Sizes sizes) const;
 
+ private:
   const Graph* graph_;
   std::vector<int64_t> bounds_;
   std::vector<int64_t> least_;  // what is kept never changes size, so its symbol stays at its bound

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "runtime/plugin_graph.h"
+#include "ir/plugin_graph.h"
 
 namespace quern {
 
@@ -11,16 +11,21 @@ bool names_start_of(std::string_view name, std::string_view dotted) {
   return dotted.starts_with(name) && (dotted.size() == name.size() || dotted[name.size()] == '.');
 }
 
-void Plugin::throw_error(int32_t status, const quern_plugin_error& error) {
-  const bool known = status > 0 && status <= static_cast<int32_t>(Code::internal);
-  throw Error(known ? static_cast<Code>(status) : Code::device,
-              {error.message, strnlen(error.message, sizeof error.message)});
+namespace {
+
+quern_plugin_device* open_handle(const DeviceInfo& info, std::span<const quern_plugin_option> options) {
+  quern_plugin_device* opened = nullptr;
+  info.plugin->call(&quern_plugin::open_device, info.plugin->table->backend, info.index, options.data(),
+                    options.size(), &opened);
+  return opened;
 }
 
-Device::Device(DeviceInfo info, std::span<const quern_plugin_option> options) : info_(std::move(info)) {
-  quern_plugin_device* opened = nullptr;
-  plugin().call(&quern_plugin::open_device, plugin().table->backend, info_.index, options.data(),
-                options.size(), &opened);
+}  // namespace
+
+Device::Device(const DeviceInfo& info, std::span<const quern_plugin_option> options)
+    : Device(info, open_handle(info, options)) {}
+
+Device::Device(DeviceInfo info, quern_plugin_device* opened) : info_(std::move(info)) {
   handle_.reset(opened, [owner = info_.plugin](quern_plugin_device* device) {
     if (owner->table->close_device != nullptr) owner->table->close_device(device);
   });

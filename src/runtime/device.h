@@ -9,7 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "base/plugin_call.h"
 #include "base/shared_library.h"
+#include "base/transport_abi.h"
 #include "ir/graph.h"
 
 namespace quern {
@@ -17,18 +19,13 @@ namespace quern {
 struct Plugin {
   SharedLibrary library;
   const quern_plugin* table = nullptr;
+  const Transport* transport = nullptr;  // if it reaches other machines
 
   // Calls a table entry whose last argument is the error, if the plugin has it.
   template <class Function, class... Args>
   void call(Function quern_plugin::* entry, Args... args) const {
-    if (table->*entry == nullptr) return;
-    quern_plugin_error error;
-    error.message[0] = '\0';
-    const int32_t status = (table->*entry)(args..., &error);
-    if (status != 0) throw_error(status, error);
+    call_plugin(table->*entry, args...);
   }
-
-  [[noreturn]] static void throw_error(int32_t status, const quern_plugin_error& error);
 };
 
 struct DeviceInfo {
@@ -39,6 +36,7 @@ struct DeviceInfo {
   std::shared_ptr<const Plugin> plugin;
   uint32_t index = 0;  // among its plugin's devices
   bool is_remote = false;
+  int offered = 1;  // by its worker
 
   bool is_gpu() const { return rank >= QUERN_RANK_GPU; }
 };
@@ -51,7 +49,9 @@ struct Refusal {
 // An open device, and the rows of its kernel table that are switched off. Copies share the device.
 class Device {
  public:
-  Device(DeviceInfo info, std::span<const quern_plugin_option> options);
+  Device(const DeviceInfo& info, std::span<const quern_plugin_option> options);
+  // It takes over one that is open.
+  Device(DeviceInfo info, quern_plugin_device* opened);
 
   const DeviceInfo& info() const { return info_; }
   const Plugin& plugin() const { return *info_.plugin; }

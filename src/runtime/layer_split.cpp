@@ -1,11 +1,14 @@
 #include "runtime/layer_split.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/ascii.h"
 #include "base/byte_size.h"
 #include "base/held_warnings.h"
+#include "base/resources.h"
 
 namespace quern {
 namespace {
@@ -32,11 +35,18 @@ struct Room {
 };
 
 Room room_on(const Device& gpu, std::optional<int64_t> budget) {
-  const int64_t free = gpu.free_memory().value_or(std::numeric_limits<int64_t>::max());
+  const int64_t free = gpu.free_memory().value_or(gpu.info().is_gpu() ? std::numeric_limits<int64_t>::max()
+                                                                      : available_memory());
   if (budget && *budget <= free) return {*budget, fmt::format("a budget of {}", size_of(*budget))};
   if (budget) return {free, fmt::format("{} free", size_of(free))};
   return {free - driver_margin,
           fmt::format("{} free, of which {} is left to the driver", size_of(free), size_of(driver_margin))};
+}
+
+// With other machines among several devices, each takes a share even if one could hold all.
+bool spreads(const Target& target) {
+  return target.named > 1 &&
+         std::ranges::any_of(target.devices, [](const Device& device) { return device.info().is_remote; });
 }
 
 class Splitter {
@@ -52,11 +62,14 @@ class Splitter {
         wanted_(std::min(target_.gpu.layers.value_or(layers_), layers_)),
         left_(layers_) {
     while (gpus_ < target_.devices.size() && target_.devices[gpus_].info().is_gpu()) ++gpus_;
+    if (spreads(target_)) gpus_ = target_.named;
   }
 
   std::shared_ptr<Program> run() {
     const Room room = room_on(target_.devices[0], target_.gpu.memory);
-    const bool can_share = gpus_ < target_.devices.size();
+    const bool can_share = gpus_ < target_.devices.size() &&
+                           (!spreads(target_) || target_.devices[gpus_].info().rank == QUERN_RANK_CPU);
+    if (spreads(target_)) return spread(can_share);
     HeldWarnings warnings;
     std::shared_ptr<Program> whole;
     if (wanted_ == layers_ || !can_share)
@@ -75,20 +88,51 @@ class Splitter {
            shortage);
     }
 
-    for (size_t gpu = 0; placed() < wanted_ && (gpu < gpus_ || open_spare()); ++gpu) fill(gpu);
+    for (size_t gpu = 0; placed() < wanted_ && (gpu < gpus_ || open_spare()); ++gpu)
+      fill(gpu, wanted_ - placed());
     if (target_.gpu.layers && placed() < wanted_) {
       fail(Code::out_of_memory, "{}: ask for at most {} GPU layers (-ngl), or use a smaller context or batch",
            shortage, placed());
     }
-    if (left_ > 0) shares_.insert(shares_.begin(), {0, gpus_, left_});
-    if (wanted_ > 0 && needed > room.bytes)
-      reporter_.warn(fmt::format("{}: {}", shortage, describe_shares()));
-    drop_idle_gpus();
-    return std::make_shared<Program>(std::move(target_), graph_, reporter_, std::move(shares_));
+    return finish(wanted_ > 0 && needed > room.bytes ? shortage : "");
   }
 
  private:
   int64_t placed() const { return layers_ - left_; }
+
+  // By each one's free memory, or if that leaves layers over, by filling one after another.
+  std::shared_ptr<Program> spread(bool can_share) {
+    std::vector<double> rooms(gpus_);
+    for (size_t gpu = 0; gpu < gpus_; ++gpu)
+      rooms[gpu] = std::max<double>(room_on(target_.devices[gpu], target_.gpu.memory).bytes, 1);
+    for (size_t gpu = 0; gpu < gpus_; ++gpu) {
+      const double part = rooms[gpu] / std::accumulate(rooms.begin() + gpu, rooms.end(), 0.0);
+      fill(gpu, std::llround(part * static_cast<double>(wanted_ - placed())));
+    }
+    if (placed() == wanted_) return finish("");
+    left_ = layers_;
+    shares_.clear();
+    for (size_t gpu = 0; gpu < gpus_; ++gpu) fill(gpu, wanted_ - placed());
+    const std::string shortage =
+        fmt::format("the devices have room for {} of the model's {} layers", placed(), layers_);
+    if (placed() < wanted_ && (!can_share || target_.gpu.layers))
+      fail(Code::out_of_memory, "{}: add a worker, or use a smaller context or batch", shortage);
+    return finish(placed() < wanted_ ? shortage : "");
+  }
+
+  std::shared_ptr<Program> finish(const std::string& shortage) {
+    if (left_ > 0) shares_.insert(shares_.begin(), {0, left_device(), left_});
+    if (!shortage.empty()) reporter_.warn(fmt::format("{}: {}", shortage, describe_shares()));
+    drop_idle_gpus();
+    return std::make_shared<Program>(std::move(target_), graph_, reporter_, std::move(shares_));
+  }
+
+  // For the layers that are left: the CPU, which may be among those that have shares.
+  size_t left_device() const {
+    const auto rank = [](const Device& device) { return device.info().rank; };
+    return std::min<size_t>(
+        std::ranges::find(target_.devices, QUERN_RANK_CPU, rank) - target_.devices.begin(), gpus_);
+  }
 
   int64_t bytes_on(const Device& device, const std::deque<Part>& parts) const {
     int64_t bytes = 0;
@@ -115,10 +159,10 @@ class Splitter {
     return bytes_on(target_.devices[gpu], parts);
   }
 
-  void fill(size_t gpu) {
+  void fill(size_t gpu, int64_t most) {
     const int64_t room = room_on(target_.devices[gpu], target_.gpu.memory).bytes;
     int64_t fitting = 0;
-    int64_t too_many = wanted_ - placed() + 1;
+    int64_t too_many = most + 1;
     // Often all that are wanted fit, so they are tried first.
     for (int64_t count = too_many - 1; count > fitting; count = (fitting + too_many) / 2)
       (bytes_for(gpu, count) <= room ? fitting : too_many) = count;
@@ -195,7 +239,8 @@ std::vector<Id> layer_starts(const ir::Graph& graph) {
 
 std::shared_ptr<Program> compile_to_fit(Target target, ir::Graph graph, ir::Sizes bounds, int threads,
                                         const Reporter& reporter) {
-  if (target.info().is_gpu()) return Splitter(std::move(target), graph, bounds, threads, reporter).run();
+  if (target.info().is_gpu() || spreads(target))
+    return Splitter(std::move(target), graph, bounds, threads, reporter).run();
   if (target.gpu.layers.value_or(0) > 0 || target.gpu.memory) {
     reporter.warn(fmt::format("no GPU is in use, so the whole model runs on {}", target.info().name));
   }

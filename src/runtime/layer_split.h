@@ -18,8 +18,8 @@ std::vector<ir::Id> layer_starts(const ir::Graph& graph);
 
 // A program, without its weights, of which one instance with these bounds fits on the target's GPUs. The
 // first GPU takes the last layers, the next takes those before them, and the device after the GPUs takes the
-// rest. Warns of a split that `target.gpu` did not ask for, and fails if the layers that it asks for do not
-// fit.
+// rest. With workers among them, the named devices share the layers by their free memory. Warns of a split
+// that `target.gpu` did not ask for, and fails if the layers that it asks for do not fit.
 std::shared_ptr<Program> compile_to_fit(Target target, ir::Graph graph, ir::Sizes bounds, int threads,
                                         const Reporter& reporter);
 

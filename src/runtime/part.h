@@ -9,8 +9,8 @@
 #include "base/page_buffer.h"
 #include "base/reporter.h"
 #include "formats/tensor_source.h"
+#include "ir/plugin_graph.h"
 #include "runtime/placement.h"
-#include "runtime/plugin_graph.h"
 
 namespace quern {
 

@@ -15,6 +15,8 @@ constexpr std::string_view cpu_prefix = "quern-cpu-";
 
 std::string name_of(const Path& plugin) { return to_utf8(plugin.stem()).substr(plugin_prefix.size()); }
 
+bool is_transport(std::string_view name) { return name == "remote" || name == "mpi"; }
+
 // In the order of the search path, then by name.
 std::vector<Path> plugin_files(std::span<const Path> folders, const Reporter& reporter) {
   std::vector<Path> files;
@@ -106,20 +108,25 @@ DepthwiseForm depthwise_form_named(std::string_view name) {
 }
 
 RuntimeOptions RuntimeOptions::from_environment() {
-  const std::string repack = environment_variable("QUERN_CPU_REPACK").value_or("1");
-  if (repack != "0" && repack != "1") {
-    fail(Code::invalid_argument, "QUERN_CPU_REPACK is \"{}\": set it to 0 or 1", repack);
-  }
+  const auto is_on = [](const char* name, const char* usual) {
+    const std::string value = environment_variable(name).value_or(usual);
+    if (value != "0" && value != "1")
+      fail(Code::invalid_argument, "{} is \"{}\": set it to 0 or 1", name, value);
+    return value == "1";
+  };
   return {split_search_path(environment_variable("QUERN_BACKEND_PATH").value_or("")),
           environment_variable("QUERN_CPU_VARIANT").value_or(""),
-          repack == "1",
+          is_on("QUERN_CPU_REPACK", "1"),
           environment_variable("QUERN_DISABLE").value_or(""),
           depthwise_form_named(environment_variable("QUERN_DWCONV").value_or("")),
           nullptr,
           environment_variable("QUERN_VULKAN_TIER").value_or(""),
           environment_variable("QUERN_WEBGPU_TIER").value_or(""),
           quern::linked_plugins(),
-          cache_folder_from_environment()};
+          cache_folder_from_environment(),
+          environment_variable("QUERN_REMOTE_TOKEN").value_or(""),
+          environment_variable("QUERN_REMOTE_CA").value_or(""),
+          is_on("QUERN_REMOTE_INSECURE", "0")};
 }
 
 Registry::Registry(RuntimeOptions options, const Reporter& reporter, std::string_view wanted)
@@ -134,6 +141,8 @@ Registry::Registry(RuntimeOptions options, const Reporter& reporter, std::string
     const std::string name = name_of(file);
     if (to_utf8(file.filename()).starts_with(cpu_prefix)) {
       cpu_files.push_back(file);
+    } else if (is_transport(name)) {
+      plugins_.push_back({file, false, "it loads when other machines are wanted"});
     } else if ((name == "vulkan" || name == "webgpu") && name != wanted && wanted != every_plugin &&
                std::ranges::any_of(devices_, &DeviceInfo::is_gpu)) {
       waiting_.insert(name);
@@ -240,7 +249,14 @@ Target Registry::open(std::string_view names, const GpuOptions& gpu) const {
     };
     if (std::ranges::none_of(target.devices, is_named)) target.devices.push_back(open_device(name));
   };
-  for (const std::string_view name : split_list(names, ',')) add(name);
+  for (const std::string_view name : split_list(names, ',')) {
+    const size_t known = target.devices.size();
+    add(name);
+    // A worker's name alone stands for all of its devices.
+    if (target.devices.size() == known || name.find('/') != std::string_view::npos) continue;
+    for (int index = 1; index < target.devices[known].info().offered; ++index)
+      add(fmt::format("{}/{}", name, index));
+  }
   if (target.devices.empty()) {
     add(best_name(gpu));
     add_spare_gpus(target);
@@ -264,13 +280,46 @@ void Registry::check(std::string_view names) const {
   const Target target = open(names);
   const std::lock_guard lock(mutex_);
   for (const Device& device : target.devices) {
-    if (device.has_own_memory() && options_.disable.empty())
+    if (device.has_own_memory() && !device.info().is_remote && options_.disable.empty())
       checked_gpus_.emplace(device.info().name, device);
   }
 }
 
+std::shared_ptr<const Plugin> Registry::transport(std::string_view kind) const {
+  const bool is_mpi = kind == "mpi";
+  const std::string_view way_out = is_mpi ? "install Open MPI, or set QUERN_MPI=0 to run each process alone"
+                                          : "install gRPC and a quern that was built with it";
+  const auto file =
+      std::ranges::find(plugins_, kind, [](const PluginReport& each) { return name_of(each.path); });
+  try {
+    if (file == plugins_.end()) fail(Code::device, "this quern has none");
+    Plugin plugin = *open_plugin(file->path, options_);
+    const auto entry =
+        reinterpret_cast<decltype(&quern_transport_entry)>(plugin.library.symbol(transport_entry_name));
+    plugin.transport = entry != nullptr ? entry() : nullptr;
+    if (plugin.transport == nullptr || plugin.transport->abi_version != transport_abi_version)
+      fail(Code::device, "it belongs to another build of quern");
+    return std::make_shared<const Plugin>(std::move(plugin));
+  } catch (const Error& error) {
+    fail(Code::device, "cannot use the plugin {}{}: {}; {}", plugin_prefix, kind, error.what(), way_out);
+  }
+}
+
+Device Registry::open_remote(std::string_view name) const {
+  const auto plugin = transport(name.substr(0, name.find(':')));
+  const std::array options = {quern_plugin_option{"token", options_.remote_token.c_str()},
+                              quern_plugin_option{"ca", options_.remote_ca.c_str()},
+                              quern_plugin_option{"insecure", options_.remote_insecure ? "1" : "0"}};
+  Connected made = {};
+  call_plugin(plugin->transport->connect, std::string(name).c_str(), options.data(), options.size(), &made);
+  return {{made.info.name, made.info.description, made.info.variant, made.info.rank, plugin, 0, true,
+           made.offered},
+          made.device};
+}
+
 Device Registry::open_device(std::string_view name) const {
   const std::string_view plugin_name = name.substr(0, name.find(':'));
+  if (is_transport(plugin_name)) return open_remote(name);
   for (const DeviceInfo& device : with(plugin_name).devices_) {
     if (name.empty() ? device.rank > QUERN_RANK_BY_NAME_ONLY
                      : device.name == name || device.name == std::string(name) + ":0") {

@@ -35,6 +35,9 @@ struct RuntimeOptions {
   LinkedPlugins linked_plugins;          // with any, no folder is searched
   Path cache_folder;                     // for what plugins keep between runs; empty: they keep nothing
 
+  std::string remote_token, remote_ca;
+  bool remote_insecure = false;
+
   // From the variables that docs/command-line.md lists.
   static RuntimeOptions from_environment();
 };
@@ -69,6 +72,8 @@ class Registry {
   void check(std::string_view names) const;
   // One device, with nothing switched off.
   Device open_device(std::string_view name) const;
+  // The plugin "remote" or "mpi". Their libraries are slow to load, so they wait for this.
+  std::shared_ptr<const Plugin> transport(std::string_view kind) const;
   const RuntimeOptions& options() const { return options_; }
 
  private:
@@ -81,6 +86,7 @@ class Registry {
   const Registry& with(std::string_view plugin) const;
 
   std::string_view best_name(const GpuOptions& gpu) const;
+  Device open_remote(std::string_view name) const;
   void add_spare_gpus(Target& target) const;
   void load_cpu_variant(std::vector<Path> files, const Reporter& reporter);
   bool load(const Path& file, std::string reason, const Reporter& reporter);

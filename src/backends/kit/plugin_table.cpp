@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "backends/kit/backend.h"
+#include "backends/kit/guarded.h"
 #include "base/resources.h"
 #include "ir/run_check.h"
 #include "ir/serialise.h"
@@ -27,24 +28,6 @@ struct quern_plugin_instance {
 
 namespace quern::kit {
 namespace {
-
-// Guarded<f>::call takes f's arguments and then the error.
-template <auto Function>
-struct Guarded;
-
-template <class... Args, void (*Function)(Args...)>
-struct Guarded<Function> {
-  static int32_t call(Args... args, quern_plugin_error* error) noexcept {
-    try {
-      Function(args...);
-      return 0;
-    } catch (...) {
-      const Error caught = current_error();
-      error->message[std::string_view(caught.what()).copy(error->message, sizeof error->message - 1)] = '\0';
-      return static_cast<int32_t>(caught.code());
-    }
-  }
-};
 
 void list_devices(const void* backend, quern_plugin_on_device on_device, void* user) {
   for (const DeviceEntry& entry : static_cast<const Backend*>(backend)->devices()) {

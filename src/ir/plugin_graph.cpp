@@ -1,4 +1,4 @@
-#include "runtime/plugin_graph.h"
+#include "ir/plugin_graph.h"
 
 #include <type_traits>
 

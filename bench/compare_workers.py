@@ -1,0 +1,57 @@
+#!/usr/bin/env python3
+"""Times a model on two workers of one thread each against one local thread, in alternating rounds."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from collections import defaultdict
+from statistics import median
+
+TESTS = {"pp2048": ["-p", "2048", "-n", "0"], "tg64": ["-p", "0", "-n", "64"]}
+
+
+def output_of(*words: str) -> str:
+    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+
+
+def compare(quern: str, model: str, remote: str, rounds: int) -> None:
+    devices = {"local": ["--device", "cpu", "-t", "1"], "workers": ["--device", remote]}
+    greedy = ["run", model, "--raw", "-p", "one two three " * 40, "-n", "48", "--temp", "0"]
+    if len({output_of(quern, *greedy, *device) for device in devices.values()}) != 1:
+        raise SystemExit("the workers' greedy text is not the local one")
+    print("| Test | One local thread | Two workers | Ratio |\n| --- | ---: | ---: | ---: |")
+    for test, sizes in TESTS.items():
+        speeds: dict[str, list[float]] = defaultdict(list)
+        for number in range(rounds):
+            for name in sorted(devices, reverse=number % 2 == 1):
+                words = ["bench", model, *sizes, *devices[name], "-r", "1", "--no-warmup", "-o", "json"]
+                speeds[name].append(json.loads(output_of(quern, *words))[0]["avg_ts"])
+        local, shared = (median(speeds[name]) for name in devices)
+        print(f"| {test} | {local:.1f} | {shared:.1f} | {shared / local:.2f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("quern")
+    parser.add_argument("model")
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        command = [given.quern, "worker", "--port", "0", "--device", "cpu", "-t", "1"]
+        variables = os.environ | {"QUERN_CACHE": cache}
+        workers = [
+            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables) for _ in range(2)
+        ]
+        try:
+            names = [worker.stderr.readline().split()[-1] for worker in workers if worker.stderr]
+            compare(given.quern, given.model, ",".join(names), given.rounds)
+        finally:
+            for worker in workers:
+                worker.terminate()
+                worker.wait()
+
+
+if __name__ == "__main__":
+    main()
