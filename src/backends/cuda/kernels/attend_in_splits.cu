@@ -211,9 +211,10 @@ struct Shared {
   Partial<Size> rooms[warps][rooms_for_a_warp];
 };
 
-template <int Size, bool Bulk>
+template <int Size, bool Bulk, bool Usual = false>
 __global__ void __launch_bounds__(32 * warps, Size <= 128 ? 2 : 1)
-    splits_kernel(const __grid_constant__ Attention job, Partial<Size>* partials, int* counters) {
+    splits_kernel(const __grid_constant__ Attention given, Partial<Size>* partials, int* counters) {
+  const Attention job = known<Usual>(given);
   extern __shared__ __align__(128) uint8_t bytes[];
   auto& shared = *reinterpret_cast<Shared<Size, Bulk>*>(bytes);
   const int group = job.heads / job.kv_heads;
@@ -327,8 +328,10 @@ void attend_in_splits(const Queue& queue, const Attention& job, float* partials,
   }
   with_head_size(job.head_size, [&](auto size) {
     static_assert(attention_partial_bytes(size) == most_split_blocks * split_heads * sizeof(Partial<size>));
-    launch(queue, bulk ? splits_kernel<size, true> : splits_kernel<size, false>, dim3(blocks, splits),
-           32 * warps, bulk ? sizeof(Shared<size, true>) : sizeof(Shared<size, false>), job,
+    const auto in_bulk =
+        is_usual(job) ? splits_kernel<size, true, has_usual_kernel(size)> : splits_kernel<size, true>;
+    launch(queue, bulk ? in_bulk : splits_kernel<size, false>, dim3(blocks, splits), 32 * warps,
+           bulk ? sizeof(Shared<size, true>) : sizeof(Shared<size, false>), job,
            reinterpret_cast<Partial<size>*>(partials), queue.counters);
   });
 }

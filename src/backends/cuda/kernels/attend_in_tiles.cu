@@ -164,7 +164,7 @@ __device__ int64_t widen(const Attention& job, int64_t start, int64_t end, Sight
 constexpr int buffers_for(int size) { return size <= 128 ? 2 : 1; }  // within sm_75's 64 KiB
 
 template <int Size, bool Warpgroups>
-__device__ void attend_block(const Attention& job, uint8_t* shared) {
+__device__ __forceinline__ void attend_block(const Attention& job, uint8_t* shared) {
   constexpr int buffers = buffers_for(Size);
   const int group = job.heads / job.kv_heads;
   const int tile_tokens = most_tiled_group / group;
@@ -258,12 +258,12 @@ __device__ void attend_block(const Attention& job, uint8_t* shared) {
   }
 }
 
-template <int Size, bool Warpgroups>
+template <int Size, bool Warpgroups, bool Usual = false>
 __global__ void __launch_bounds__(threads) tiles_kernel(const __grid_constant__ Attention job) {
   extern __shared__ __align__(1024) uint8_t shared[];
   release_next();
   await_inputs();
-  if constexpr (!Warpgroups || is_hopper_code) attend_block<Size, Warpgroups>(job, shared);
+  if constexpr (!Warpgroups || is_hopper_code) attend_block<Size, Warpgroups>(known<Usual>(job), shared);
 }
 
 }  // namespace
@@ -271,7 +271,9 @@ __global__ void __launch_bounds__(threads) tiles_kernel(const __grid_constant__ 
 void attend_in_tiles(const Queue& queue, const Attention& job, bool warpgroups) {
   const int64_t blocks = blocks_for(job.tokens, most_tiled_group / (job.heads / job.kv_heads)) * job.kv_heads;
   with_head_size(job.head_size, [&](auto size) {
-    launch(queue, warpgroups ? tiles_kernel<size, true> : tiles_kernel<size, false>, dim3(blocks), threads,
+    const auto on_hopper =
+        is_usual(job) ? tiles_kernel<size, true, has_usual_kernel(size)> : tiles_kernel<size, true>;
+    launch(queue, warpgroups ? on_hopper : tiles_kernel<size, false>, dim3(blocks), threads,
            buffers_for(size) * 2 * Page<size>::bytes, job);
   });
 }

@@ -141,6 +141,15 @@ __device__ inline float last_factor(const Attention& job, int head, float highes
   return __fdividef(1, total);
 }
 
+// Most attention has no cap, sinks or bytes, and is a few percent faster in a kernel that knows so.
+constexpr bool has_usual_kernel(int size) { return size == 64 || size == 128; }
+inline bool is_usual(const Attention& job) { return job.cap == 0 && job.sinks == nullptr && !job.in_bytes; }
+template <bool Usual>
+__device__ __forceinline__ Attention known(Attention job) {
+  if (Usual) job.cap = 0, job.sinks = nullptr, job.in_bytes = false;
+  return job;
+}
+
 // Calls work() with a padded head size of up to most_tiled_head_size, as a constant.
 template <class Work>
 void with_head_size(int size, Work work) {
