@@ -54,6 +54,7 @@ Value read_text_part(const Dict& part, const std::string& path) {
 Value read_content(const Dict& message, std::string_view role, const std::string& path) {
   const Value* content = find_field(message, "content");
   if (content == nullptr && role == "assistant") return Value::string("");
+  if (content != nullptr && content->is(Kind::dict) && role == "tool") return Value::string("");
   if (content == nullptr || !content->is(Kind::list)) return field(message, "content", Kind::string, path);
   MarkedText newline;
   jinja::append(newline, "\n", true);
@@ -116,6 +117,19 @@ Value read_message(const Dict& given, const std::string& path, bool has_channels
   alias_reasoning(message);
   if (has_channels && role == "assistant") part_channels(message);
   return Value::dict(std::move(message));
+}
+
+// The messages have passed read_message.
+Contents structured_contents_of(const Items& messages) {
+  Contents contents;
+  for (size_t index = 0; index < messages.size(); ++index) {
+    const Dict& message = messages[index].as_dict();
+    const Value* content = find_field(message, "content");
+    if (content != nullptr && (content->is(Kind::dict) || (content->is(Kind::list) && content->truthy())) &&
+        is_usual_role(message.find("role")->as_string()))
+      contents[index] = *content;
+  }
+  return contents;
 }
 
 // Turns tool arguments that came as JSON strings into objects.
@@ -194,6 +208,7 @@ ChatRequest read_chat_request(std::string_view json, bool has_channels) {
   };
   const Value messages = Value::list(read_objects(*given, "messages", read));
   if (!messages.truthy()) fail(Code::invalid_argument, "messages is empty: give at least one");
+  request.structured_contents = structured_contents_of(given->as_items());
 
   ArgumentParser parser(reader);
   const auto parse = [&](const Dict& message, const std::string& path) {

@@ -131,5 +131,45 @@ def test_a_reply_in_channels_can_be_sent_back(build, reply, parted):
         assert our_answers(build, template, [(given, True)]) == [transformers_answer(template, request, True)]
 
 
+PARTS = [{"type": "text", "text": "a "}, {"type": "text", "text": "b"}]
+EACH_PART = "{{ m.content if m.content is string else m.content | map(attribute='text') | join }}"
+
+
+def for_each_message(body):
+    return "{% for m in messages %}" + body + ";{% endfor %}"
+
+
+@pytest.mark.parametrize(
+    ("for_system", "reads_parts"),
+    [
+        (EACH_PART, True),
+        ("{{ m.content | trim }}", False),
+        ("{{ '>' + m.content }}", False),
+        ("{{ m.content if m.content is string }}", False),
+        ("{{ m.content if m.content is string else m.content[0].text }}", False),
+    ],
+)
+def test_text_parts_are_joined_only_for_roles_that_need_it(build, for_system, reads_parts):
+    template = for_each_message(
+        "{% if m.role == 'system' %}" + for_system + "{% else %}" + EACH_PART + "{% endif %}"
+    )
+    given = {"messages": [say("system", PARTS), say("user", PARTS), say("user", "c")]}
+    expected = {"messages": [say("system", PARTS if reads_parts else "a \nb"), *given["messages"][1:]]}
+    assert our_answers(build, template, [(given, True)]) == [transformers_answer(template, expected, True)]
+
+
+def test_a_tools_result_may_be_an_object(build):
+    request = {"messages": [QUESTION, say("tool", {"sky": "clear", "wind": [3, None]})]}
+    for template in map(for_each_message, ["{{ m.content | tojson }}", "{{ m.content }}"]):
+        assert our_answers(build, template, [(request, True)]) == [
+            transformers_answer(template, request, True)
+        ]
+    for template in map(
+        for_each_message, ["{{ '>' + m.content }}", "{{ m.content if m.content is string }}"]
+    ):
+        [(code, message)] = our_answers(build, template, [(request, True)])
+        assert code == INVALID_ARGUMENT and "messages[1].content must be a string" in message
+
+
 def test_smollm2(build, smollm2):
     check(build, json.loads((smollm2 / "tokenizer_config.json").read_text(encoding="utf-8"))["chat_template"])
