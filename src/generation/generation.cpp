@@ -52,6 +52,13 @@ const GenerateOptions& checked(const GenerateOptions& options, const Context& co
   return options;
 }
 
+std::vector<int32_t> suppressed_tokens(const Tokenizer& tokenizer, const Context& context) {
+  std::vector<int32_t> tokens = tokenizer.vocabulary().suppressed;
+  std::erase_if(tokens, [&](int32_t token) { return token >= context.model().info().vocabulary_size; });
+  std::ranges::sort(tokens);
+  return tokens;
+}
+
 double log_of_total(std::span<const float> logits) {
   int32_t best = 0;
   find_likeliest(logits, {&best, 1});
@@ -85,6 +92,7 @@ Generation::Generation(const Context& context, const ReplyVocabulary& vocabulary
       capacity_(context.options().context_tokens),
       prompt_size_(prompt.size()),
       history_(prompt.begin(), prompt.end()),
+      suppressed_(suppressed_tokens(vocabulary.tokenizer, context)),
       sampler_(options.sampler),
       stops_(options.stop_strings),
       detokenizer_(vocabulary.tokenizer, {.skip_control = true, .strip_dummy_prefix = options.new_text}) {
@@ -118,7 +126,18 @@ void Generation::add_to(std::vector<BatchEntry>& batch, int64_t most, Context& c
 
 std::optional<int64_t> Generation::likeliest_needed(int64_t most) {
   if (constraint_ || options_.likeliest_count || !options_.biases.empty()) return std::nullopt;
-  return sampler_.likeliest_needed(history_, most);
+  const std::optional<int64_t> needed = sampler_.likeliest_needed(history_, most - std::ssize(suppressed_));
+  return needed ? std::optional(*needed + std::ssize(suppressed_)) : std::nullopt;
+}
+
+int32_t Generation::choose_from_likeliest(const LogitRow& row) {
+  allowed_.clear();
+  for (size_t place = 0; place < row.tokens.size(); ++place) {
+    if (std::ranges::binary_search(suppressed_, row.tokens[place])) continue;
+    row.logits[allowed_.size()] = row.logits[place];
+    allowed_.push_back(row.tokens[place]);
+  }
+  return sampler_.choose_among(allowed_, row.logits.first(allowed_.size()), history_);
 }
 
 void Generation::keep_to_schema(std::span<float> logits) {
@@ -133,6 +152,7 @@ void Generation::keep_to_schema(std::span<float> logits) {
 void Generation::choose_from_all(std::span<float> logits, TokenEvent& event) {
   const std::vector<float> own(logits.begin(), options_.likeliest_count ? logits.end() : logits.begin());
   for (const auto& [token, bias] : options_.biases) logits[token] += bias;
+  for (const int32_t token : suppressed_) logits[token] = ruled_out;
   if (constraint_) keep_to_schema(logits);
   if (std::ranges::all_of(logits, [](float logit) { return logit == ruled_out; }) &&
       (constraint_ || !options_.biases.empty())) {
@@ -168,7 +188,7 @@ TokenEvent Generation::choose(const LogitRow& row) {
   if (row.tokens.empty()) {
     choose_from_all(row.logits, event);
   } else {
-    event.token = sampler_.choose_among(row.tokens, row.logits, history_);
+    event.token = choose_from_likeliest(row);
   }
   history_.push_back(event.token);
   ++result_.generated_tokens;

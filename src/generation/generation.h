@@ -101,6 +101,7 @@ class Generation {
   using Clock = std::chrono::steady_clock;
 
   void choose_from_all(std::span<float> logits, TokenEvent& event);
+  int32_t choose_from_likeliest(const LogitRow& row);
   void keep_to_schema(std::span<float> logits);
   std::optional<Finish> finish_after(int32_t token) const;
 
@@ -110,6 +111,8 @@ class Generation {
   int sequence_ = 0;
   size_t prompt_size_;
   std::vector<int32_t> history_;
+  std::vector<int32_t> suppressed_;  // sorted
+  std::vector<int32_t> allowed_;     // the rest of a step's likeliest tokens
   Sampler sampler_;
   std::optional<JsonConstraint> constraint_;
   StopStrings stops_;

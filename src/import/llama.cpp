@@ -70,8 +70,6 @@ void import_phi3(const Config& config, ImportedModel& model) {
       config, {.width = 3072, .hidden = 8192, .vocabulary = 32064, .context = 4096, .epsilon = 1e-5}, model);
   import_rope(config, sizes, model, {.share = 1});
   import_window(config, std::nullopt, model);
-  // Other readers of the file know Phi-3's tokenizer by this.
-  model.set_whole_key("general.name", model.metadata().string("general.name").value_or("") + " (Phi3)");
   for (uint32_t index = 0; index < sizes.layers; ++index) {
     const Layer layer(model, index);
     layer.add("attn_norm", "input_layernorm");

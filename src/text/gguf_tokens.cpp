@@ -1,18 +1,23 @@
 #include "text/gguf_tokens.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/ascii.h"
 
 namespace quern {
 namespace {
 
+size_t find_phi3(std::string_view name) {
+  const std::string lower = ascii_lower(name);
+  return std::min(lower.find("phi-3"), lower.find("phi3"));
+}
+
 // Some releases of Phi-3 are laid out as Llama, and keep only the name. Phi-4 has the architecture,
 // but a byte-level vocabulary.
 bool has_phi_markers(const Vocabulary& vocabulary, const Metadata& metadata) {
-  const std::string name = ascii_lower(metadata.string("general.name").value_or(""));
   const bool is_phi = metadata.string("general.architecture") == "phi3" ||
-                      name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
+                      find_phi3(metadata.string("general.name").value_or("")) != std::string::npos;
   return is_phi && !vocabulary.pipeline.is_byte_level() &&
          std::ranges::count(vocabulary.tokens, "<|assistant|>") > 0;
 }
@@ -40,6 +45,20 @@ std::vector<AddedToken> implied_added_tokens(const Vocabulary& vocabulary, const
                      .normalized = user_defined && (is_wordpiece || holds_marks)});
   }
   return added;
+}
+
+std::string name_for_llama_cpp(const Vocabulary& vocabulary, const Metadata& metadata) {
+  constexpr std::array needed = {"<unk>", "<s>", "</s>", "<|endoftext|>"};
+  const bool fits =
+      !vocabulary.pipeline.is_byte_level() && std::ranges::all_of(needed, [&](const char* token) {
+        return std::ranges::count(vocabulary.tokens, token) > 0;
+      });
+  std::string name = metadata.string("general.name").value_or("");
+  if (fits && metadata.string("general.architecture") == "phi3" && find_phi3(name) == std::string::npos)
+    return name + " (Phi3)";
+  for (size_t place = 0; !fits && (place = find_phi3(name)) != std::string::npos;)
+    name.replace(place + 3, name[place + 3] == '-' ? 1 : 0, " ");
+  return name;
 }
 
 std::string wordpiece_from_gguf(const std::string& token, TokenKind kind) {

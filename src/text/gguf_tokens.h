@@ -16,4 +16,8 @@ std::vector<AddedToken> implied_added_tokens(const Vocabulary& vocabulary, const
 std::string wordpiece_from_gguf(const std::string& token, TokenKind kind);
 std::string wordpiece_to_gguf(const std::string& token, TokenKind kind);
 
+// llama.cpp knows Phi-3's tokenizer by "phi3" or "phi-3" in general.name, and then refuses a file that lacks
+// that tokenizer's tokens. So the name gains the word, or has it spelled "phi 3".
+std::string name_for_llama_cpp(const Vocabulary& vocabulary, const Metadata& metadata);
+
 }  // namespace quern

@@ -109,9 +109,10 @@ struct Vocabulary {
   std::optional<int32_t> pad;
   bool add_bos = false;
   bool add_eos = false;
-  std::vector<int32_t> end_ids;  // what the files say ends generation, besides `eos`
-  std::string chat_template;     // empty if there is none
-  std::string tool_template;     // takes its place in a request with tools; often empty
+  std::vector<int32_t> end_ids;     // what the files say ends generation, besides `eos`
+  std::vector<int32_t> suppressed;  // never generated; they may lie past the last token
+  std::string chat_template;        // empty if there is none
+  std::string tool_template;        // takes its place in a request with tools; often empty
 };
 
 inline constexpr int64_t max_vocabulary_size = int64_t{1} << 22;
@@ -138,7 +139,8 @@ Vocabulary vocabulary_from_folder(const Path& folder);
 // Sets the tokenizer.* keys as llama.cpp reads them, padded with unused tokens to the embedding's rows.
 // Fails, changing nothing, if GGUF cannot express the pipeline. What changes only rare texts' ids is
 // a warning: variants of the dummy prefix, added tokens' options, and added tokens past the last row.
-// Set general.architecture first: it chooses Gemma 4's form, and implies Phi-3's options.
+// Set general.architecture first: it chooses Gemma 4's form, and implies Phi-3's options. general.name may
+// change, since llama.cpp knows Phi-3's tokenizer by it.
 void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Metadata& metadata,
                       const Reporter& reporter = {});
 

@@ -259,7 +259,7 @@ class FolderReader {
     if (is_bare_) complete_bare_roles();
     for (const auto& [id, token] : added_) vocabulary_.added.push_back(token);
     read_file("generation_config.json", &FolderReader::read_generation_ids);
-    read_file("config.json", &FolderReader::read_generation_ids);
+    read_file("config.json", &FolderReader::read_model_config);
     read_template_files();
     relabel_markers(vocabulary_);
     for (size_t id = 0; id < vocabulary_.tokens.size(); ++id) {
@@ -298,9 +298,8 @@ class FolderReader {
       vocabulary_ = read_token_lines(read_text(folder_ / "vocab.txt"));
     } else {
       fail(Code::not_found,
-           "{} has no tokenizer.json, tokenizer.model or vocab.txt; transformers writes the first when it "
-           "loads "
-           "and saves the tokenizer",
+           "{} has no tokenizer.json, tokenizer.model or vocab.txt, so it takes token ids but no text: copy "
+           "the tokenizer's files from the original model, or have transformers load and save the tokenizer",
            to_utf8(folder_));
     }
     for (const AddedToken& token : std::exchange(vocabulary_.added, {})) {
@@ -455,6 +454,21 @@ class FolderReader {
     if (!vocabulary_.eos && !vocabulary_.end_ids.empty()) vocabulary_.eos = vocabulary_.end_ids[0];
     if (const auto ids = ids_under("bos_token_id"); !vocabulary_.bos && !ids.empty())
       vocabulary_.bos = ids[0];
+    if (!vocabulary_.suppressed.empty()) return;
+    for (const json& id : member(file, "suppress_tokens")) {
+      if (id.is_number_unsigned() && id.get<uint64_t>() < max_vocabulary_size)
+        vocabulary_.suppressed.push_back(id_of(id));
+    }
+  }
+
+  void read_model_config(const json& file) {
+    read_generation_ids(file);
+    // Gemma 4 needs BOS, whether or not its tokenizer adds it.
+    if (const json& type = member(file, "model_type");
+        type.is_string() && text_of(type).starts_with("gemma4")) {
+      read_generation_ids(member(file, "text_config"));
+      vocabulary_.add_bos = vocabulary_.bos.has_value();
+    }
   }
 
   // As in transformers, a template's own file replaces all those of tokenizer_config.json.

@@ -53,6 +53,10 @@ void read_special_ids(const Metadata& metadata, const Reporter& reporter, Vocabu
   for (const int64_t id : listed) ends(checked(id, list_key));
   ends(read({"eot"}));
   ends(read({"eom"}));
+  for (const int64_t id :
+       metadata.integers("tokenizer.ggml.suppress_tokens").value_or(std::vector<int64_t>())) {
+    if (id >= 0 && id < max_vocabulary_size) vocabulary.suppressed.push_back(static_cast<int32_t>(id));
+  }
 }
 
 void read_kinds(const Metadata& metadata, Vocabulary& vocabulary) {
@@ -124,15 +128,16 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
   Vocabulary vocabulary;
   vocabulary.tokens = required_strings(metadata, "tokenizer.ggml.tokens");
   const auto dummy_prefix = metadata.boolean("tokenizer.ggml.add_space_prefix");
+  const bool is_gemma4 =
+      model == "gemma4" || (model == "gpt2" && metadata.string("tokenizer.ggml.pre") == "gemma4");
   if (model == "llama") {
     vocabulary.pipeline = sentencepiece_pipeline(dummy_prefix.value_or(true));
     vocabulary.add_bos = true;
     auto scores = metadata.reals("tokenizer.ggml.scores");
     if (!scores) reporter.warn("tokenizer.ggml.scores is missing, so text is merged from left to right");
     vocabulary.scores = scores ? std::move(*scores) : std::vector<float>(vocabulary.tokens.size());
-  } else if (model == "gemma4" || (model == "gpt2" && metadata.string("tokenizer.ggml.pre") == "gemma4")) {
+  } else if (is_gemma4) {
     vocabulary.pipeline = gemma4_pipeline();
-    vocabulary.add_bos = true;
   } else if (model == "bert") {
     vocabulary.pipeline = bert_pipeline_of(metadata, vocabulary.tokens);
   } else if (model == "gpt2") {
@@ -160,6 +165,9 @@ Vocabulary vocabulary_from_gguf(const Metadata& metadata, const Reporter& report
   vocabulary.add_bos =
       wordpiece ||
       metadata.boolean("tokenizer.ggml.add_bos_token").value_or(vocabulary.add_bos && vocabulary.bos);
+  // Gemma 4 needs it, though some of its files say otherwise.
+  if (vocabulary.bos && (is_gemma4 || metadata.string("general.architecture") == "gemma4"))
+    vocabulary.add_bos = true;
   vocabulary.add_eos = wordpiece || metadata.boolean("tokenizer.ggml.add_eos_token").value_or(false);
   vocabulary.chat_template = metadata.string("tokenizer.chat_template").value_or("");
   vocabulary.tool_template = metadata.string("tokenizer.chat_template.tool_use").value_or("");

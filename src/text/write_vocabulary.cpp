@@ -253,6 +253,8 @@ void describe_special_ids(const Vocabulary& vocabulary, Metadata& keys) {
   keys.set("tokenizer.ggml.add_bos_token", vocabulary.add_bos);
   keys.set("tokenizer.ggml.add_eos_token", vocabulary.add_eos);
 
+  if (!vocabulary.suppressed.empty()) keys.set("tokenizer.ggml.suppress_tokens", vocabulary.suppressed);
+
   // llama.cpp does not read the list. It knows the usual turn markers, and has keys for two more.
   if (!vocabulary.end_ids.empty()) keys.set("tokenizer.ggml.eos_token_ids", vocabulary.end_ids);
   std::vector<int32_t> unusual = vocabulary.end_ids;
@@ -293,6 +295,8 @@ void write_vocabulary(Vocabulary vocabulary, int64_t model_vocabulary_size, Meta
   }
   describe_tokens(vocabulary, rows, keys);
   describe_special_ids(vocabulary, keys);
+  if (std::string name = name_for_llama_cpp(vocabulary, metadata); !name.empty())
+    keys.set("general.name", std::move(name));
   if (!vocabulary.chat_template.empty()) keys.set("tokenizer.chat_template", vocabulary.chat_template);
   if (!vocabulary.tool_template.empty()) {
     keys.set("tokenizer.chat_template.tool_use", vocabulary.tool_template);

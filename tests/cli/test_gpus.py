@@ -11,7 +11,7 @@ from families import random_model
 from image_models import picture, save_random
 from marks import real_weights
 from recordings import spoken, wav_bytes
-from scripted_model import TOKENS, next_logits, write_scripted
+from scripted_model import DIGIT_LOGITS, TOKENS, byte_ids, next_logits, write_scripted
 from tiny_models import LAYERS, write_llama
 
 MARGIN = 512 << 20
@@ -96,6 +96,15 @@ def test_a_gpu_samples_as_the_cpu_does(quern, environment, rambler, options, pic
     environment["QUERN_TEST_MOST_COPIED"] = str(128 * 8)
     diagnostics = quern.run(*words, "-s", 0, status=0 if picked_on_device else 1)[1]
     assert picked_on_device or f"copies {4 * len(TOKENS)} bytes" in diagnostics
+
+
+def test_suppressed_tokens_leave_the_choice_on_the_gpu(quern, environment, tmp_path):
+    *_, fourth, third, second, first = map(str, np.argsort(DIGIT_LOGITS))
+    path = write_scripted(tmp_path / "m.gguf", suppressed=byte_ids(first + second))
+    environment["QUERN_TEST_MOST_COPIED"] = str(128 * 8)
+    words = ["run", path, "--raw", "-p", "0", "-n", 30, "-s", 0, *CONTEXT]
+    assert quern(*words, "--temp", 0) == 30 * third
+    assert set(quern(*words, "--top-k", 2)) == {third, fourth}
 
 
 def test_one_nan_among_a_gpus_logits_is_an_error(quern, tmp_path):

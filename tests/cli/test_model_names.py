@@ -93,6 +93,7 @@ def test_converting_a_folder_without_a_tokenizer_warns(quern, folder, tmp_path):
     bare = shutil.copytree(folder, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer.json"))
     assert "no tokenizer.json" in quern.run("convert", bare, "-o", tmp_path / "out.gguf")[1]
     assert types(quern, tmp_path / "out.gguf") == {"F32"}
+    assert "copy the tokenizer's files" in quern.error("run", bare, "-p", "Hello")
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def gguf_seeds():
         token_type=("i", [2, 3, 3, 6, 1, 1, 1, 1, 1, 1, 5, 4, 4]),
         bos_token_id=("I", 1),
         eos_token_ids=("i", [2, 12]),
+        suppress_tokens=("i", [10, 99]),
         add_space_prefix=("?", False),
         add_eos_token=("?", True),
     )
@@ -155,9 +156,11 @@ def tokenizer_seeds():
         "chat_template": named,
     }
     roles = {"eos_token": {"content": "aa", "lstrip": True}, "additional_special_tokens": ["cat", "h"]}
-    generation = {"eos_token_id": [1, 2], "bos_token_id": 0}
+    generation = {"eos_token_id": [1, 2], "bos_token_id": 0, "suppress_tokens": [3, 99]}
     yield SEPARATOR.join([plain, compact(config)])
     yield SEPARATOR.join([plain, b"", compact(roles), compact(generation), TURNS.encode()])
+    gemma4 = {"model_type": "gemma4_unified", "text_config": {"bos_token_id": 1}}
+    yield SEPARATOR.join([plain, *[b""] * 7, compact(gemma4)])
 
     words = ["[UNK]", "[CLS]", "[SEP]", "the", "a", "##a", ","]
     model = step("WordPiece", vocab={word: i for i, word in enumerate(words)}, unk_token="[UNK]")
@@ -180,6 +183,12 @@ def tokenizer_seeds():
 def template_seeds():
     for path in sorted((ROOT / "tests/chat/templates").glob("*.jinja")):
         yield path.read_bytes()
+    parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    messages = [{"role": "user", "content": parts}, {"role": "tool", "content": {"a": 1}}]
+    each_part = (
+        b"{% for m in messages %}{% for p in m.content %}{{ p.text or m.content }}{% endfor %}{% endfor %}"
+    )
+    yield each_part + SEPARATOR + compact(messages)
     # The variables that the snippets use.
     request = {"messages": [{"role": "user", "content": "é"}], "text": "añ日😀z", "huge": [2**63 - 1, 2**64]}
     request |= {

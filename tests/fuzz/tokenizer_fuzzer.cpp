@@ -11,7 +11,8 @@ void quern::fuzz::try_input(std::string_view input) {
                                 "chat_template.jinja",
                                 "tokenizer.model",
                                 "vocab.txt",
-                                "added_tokens.json"};
+                                "added_tokens.json",
+                                "config.json"};
   const std::vector<std::string_view> parts = split_parts(input);
   for (size_t i = 0; i < std::min(parts.size(), names.size()); ++i) {
     if (!parts[i].empty()) write_file(names[i], parts[i]);

@@ -31,7 +31,9 @@ def next_logits():
     return logits
 
 
-def write_scripted(path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0):
+def write_scripted(
+    path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0, suppressed=()
+):
     """With `noise` in the layer's weights, earlier tokens matter too."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(4096)
@@ -48,6 +50,8 @@ def write_scripted(path, template=TEMPLATE, tokenizer=True, weights=True, logits
         writer.add_bos_token_id(BOS)
         writer.add_eos_token_id(EOS)
         writer.add_add_bos_token(True)
+        if suppressed:
+            writer.add_array("tokenizer.ggml.suppress_tokens", suppressed)
         if template:
             writer.add_chat_template(template)
     if weights:

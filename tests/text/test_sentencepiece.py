@@ -205,6 +205,26 @@ def test_gemma_4(build, gemma, tmp_path):
         assert not set(quern.encode_quoted("".join(markers))) & set(ids)
 
 
+def test_gemma_4_starts_with_bos_whatever_its_files_say(build, gemma, tmp_path):
+    reference = as_gemma(gemma)
+    reference.post_processor = None
+    reference.save(str(tmp_path / "tokenizer.json"))
+    config = {"model_type": "gemma4_unified", "text_config": {"bos_token_id": gemma.bos_id()}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    early = write_vocabulary(
+        tmp_path / "early.gguf",
+        "gemma4",
+        tokenizer_model="gemma4",
+        token_list=pieces_of(gemma),
+        token_types=types_of(gemma),
+        token_merges=[" ".join(merge) for merge in merges_of(gemma)],
+        bos_token_id=gemma.bos_id(),
+        add_bos_token=False,
+    )
+    for model in tmp_path, early:
+        assert Quern(build, model).encode(["the"], True) == gemma.encode(["the"], add_bos=True)
+
+
 def test_phi_3s_markers_take_the_space_after_them(build, llama, tmp_path):
     markers = ["<|user|>", "<|assistant|>", "<|end|>", "</s>"]
     reference = as_tokenizers(llama)
