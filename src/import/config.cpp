@@ -106,6 +106,8 @@ Config Config::of_text() const {
   Config text = section("text_config").value_or(*this);
   json merged = *text.object_;
   for (const auto& [key, value] : object_->items()) merged.emplace(key, value);
+  // The output layer is the outer model's, so that can tie it whatever its text part says.
+  if (flag("tie_word_embeddings", false)) merged["tie_word_embeddings"] = true;
   text.object_ = std::make_shared<const json>(std::move(merged));
   return text;
 }

@@ -24,6 +24,7 @@ void import_bert(const Config& config, ImportedModel& model);
 void import_gemma2(const Config& config, ImportedModel& model);
 void import_gemma3(const Config& config, ImportedModel& model);
 void import_gemma4(const Config& config, ImportedModel& model);
+void import_gemma4_unified(const Config& config, ImportedModel& model);
 void import_gpt2(const Config& config, ImportedModel& model);
 void import_gpt_oss(const Config& config, ImportedModel& model);
 void import_llama(const Config& config, ImportedModel& model);
@@ -47,6 +48,8 @@ inline constexpr std::array families = {
     Family{"gemma3_text", "gemma3", "model.", import_gemma3},
     Family{"gemma4", "gemma4", "model.", import_gemma4},
     Family{"gemma4_text", "gemma4", "model.", import_gemma4},
+    Family{"gemma4_unified", "gemma4", "model.", import_gemma4_unified},
+    Family{"gemma4_unified_text", "gemma4", "model.", import_gemma4_unified},
     Family{"gpt2", "gpt2", "transformer.", import_gpt2},
     Family{"gpt_oss", "gpt-oss", "model.", import_gpt_oss},
     Family{"llama", "llama", "model.", import_llama},

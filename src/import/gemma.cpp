@@ -20,10 +20,11 @@ constexpr std::array<std::pair<const char*, const char*>, 10> gemma_norms = {{
 }};
 
 // Before Gemma 4, gains are stored less one.
-Transformer import_gemma(const Config& config, const Usual& usual, int generation, ImportedModel& model) {
+Transformer import_gemma(const Config& config, const Usual& usual, int generation, ImportedModel& model,
+                         uint32_t usual_window = 4096) {
   require_activation(config, "hidden_activation", "gelu_pytorch_tanh");
   const Transformer sizes(config, usual, model);
-  model.set("attention.sliding_window", config.count("sliding_window", generation == 4 ? 512 : 4096));
+  model.set("attention.sliding_window", config.count("sliding_window", usual_window));
   const auto import_cap = [&](const std::string& key, double usual_cap) {
     const double cap = config.is_set(key) ? config.positive(key, std::nullopt)
                        : config.has(key)  ? 0
@@ -77,35 +78,18 @@ uint32_t count_or_none(const Config& config, const std::string& key, uint32_t us
   return config.number(key).value_or(usual) == 0 ? 0 : config.count(key, usual);
 }
 
-}  // namespace
+struct UsualGemma4 {
+  uint32_t context, window, per_layer_width;
+};
 
-void import_gemma2(const Config& config, ImportedModel& model) {
-  const Transformer sizes =
-      import_gemma(config, {26, 2304, 9216, 256000, 8192, 8, 4, 256, 1e-6, true}, 2, model);
-  import_window_pattern(config, sizes.layers, 2, model);
-  import_rope(config, sizes, model);
-}
-
-void import_gemma3(const Config& whole, ImportedModel& model) {
-  const Config config = whole.of_text();
-  if (config.flag("use_bidirectional_attention", false))
-    config.refuse("use_bidirectional_attention", "false");
-  const Transformer sizes =
-      import_gemma(config, {26, 2304, 9216, 262208, 131072, 8, 4, 256, 1e-6, true}, 3, model);
-  import_window_pattern(config, sizes.layers, config.count("sliding_window_pattern", 6), model);
-  import_rope(config, sizes, model, {1e6}, "full_attention");
-  import_window_rope(config, model);
-}
-
-void import_gemma4(const Config& whole, ImportedModel& model) {
-  const Config config = whole.of_text();
+void import_gemma4_text(const Config& config, const UsualGemma4& usual, ImportedModel& model) {
   if (config.text("use_bidirectional_attention", "vision") != "vision")
     config.refuse("use_bidirectional_attention", "vision");
   for (const char* key : {"layer_types", "rope_parameters"}) {
     if (!config.is_set(key)) config.fail_invalid(key, "that setting");
   }
-  const Transformer sizes =
-      import_gemma(config, {30, 2304, 9216, 262144, 131072, 8, 4, 256, 1e-6, true}, 4, model);
+  const Transformer sizes = import_gemma(
+      config, {30, 2304, 9216, 262144, usual.context, 8, 4, 256, 1e-6, true}, 4, model, usual.window);
   const Transformer full = with_full_heads(config, sizes);
   import_rope(config, full, model, {1e6, 1}, "full_attention");
   import_window_rope(config, model);
@@ -137,7 +121,8 @@ void import_gemma4(const Config& whole, ImportedModel& model) {
   model.set("attention.shared_kv_layers", shared);
   model.set("attention.head_count_kv", kv_heads);
   model.set("feed_forward_length", hiddens);
-  model.set("embedding_length_per_layer_input", count_or_none(config, "hidden_size_per_layer_input", 256));
+  model.set("embedding_length_per_layer_input",
+            count_or_none(config, "hidden_size_per_layer_input", usual.per_layer_width));
   model.add("per_layer_token_embd.weight", "embed_tokens_per_layer.weight");
   model.add("per_layer_model_proj.weight", "per_layer_model_projection.weight");
   model.add("per_layer_proj_norm.weight", "per_layer_projection_norm.weight");
@@ -147,6 +132,34 @@ void import_gemma4(const Config& whole, ImportedModel& model) {
   const std::string hidden_key =
       config.is_set("expert_intermediate_size") ? "expert_intermediate_size" : "moe_intermediate_size";
   model.set("expert_feed_forward_length", config.count(hidden_key, std::nullopt));
+}
+
+}  // namespace
+
+void import_gemma2(const Config& config, ImportedModel& model) {
+  const Transformer sizes =
+      import_gemma(config, {26, 2304, 9216, 256000, 8192, 8, 4, 256, 1e-6, true}, 2, model);
+  import_window_pattern(config, sizes.layers, 2, model);
+  import_rope(config, sizes, model);
+}
+
+void import_gemma3(const Config& whole, ImportedModel& model) {
+  const Config config = whole.of_text();
+  if (config.flag("use_bidirectional_attention", false))
+    config.refuse("use_bidirectional_attention", "false");
+  const Transformer sizes =
+      import_gemma(config, {26, 2304, 9216, 262208, 131072, 8, 4, 256, 1e-6, true}, 3, model);
+  import_window_pattern(config, sizes.layers, config.count("sliding_window_pattern", 6), model);
+  import_rope(config, sizes, model, {1e6}, "full_attention");
+  import_window_rope(config, model);
+}
+
+void import_gemma4(const Config& config, ImportedModel& model) {
+  import_gemma4_text(config.of_text(), {.context = 131072, .window = 512, .per_layer_width = 256}, model);
+}
+
+void import_gemma4_unified(const Config& config, ImportedModel& model) {
+  import_gemma4_text(config.of_text(), {.context = 262144, .window = 1024, .per_layer_width = 0}, model);
 }
 
 }  // namespace quern

@@ -67,7 +67,7 @@ class Gemma {
     if (!slides || generation_ == 2) return {file_, decoder_, Rotary::settings_of(file_, head_size(slides))};
     return {file_,
             decoder_,
-            {.columns = file_.count("rope.dimension_count_swa", head_size(true)),
+            {.columns = Rotary::columns_of(file_, "rope.dimension_count_swa", head_size(true)),
              .base = file_.real("rope.freq_base_swa", 10000),
              .stretched = false}};
   }

@@ -67,8 +67,20 @@ Value rotations(ModelFile& file, Decoder& decoder, const RotarySettings& rope) {
 Rotary::Rotary(ModelFile& file, Decoder& decoder, const RotarySettings& settings)
     : settings_(settings), table_(rotations(file, decoder, settings)) {}
 
+int64_t Rotary::columns_of(const ModelFile& file, std::string_view key, int64_t head_size) {
+  if (head_size > 4096)
+    fail(Code::invalid_argument, "the head size is {}, and at most 4,096 works", head_size);
+  const int64_t columns = file.count(key, head_size);
+  if (columns > head_size) {
+    fail(Code::invalid_argument,
+         "{} is {}, more than the head size of {}: convert or download the model again", key, columns,
+         head_size);
+  }
+  return columns;
+}
+
 RotarySettings Rotary::settings_of(const ModelFile& file, int64_t head_size, float usual_base) {
-  return {file.count("rope.dimension_count", head_size), file.real("rope.freq_base", usual_base)};
+  return {columns_of(file, "rope.dimension_count", head_size), file.real("rope.freq_base", usual_base)};
 }
 
 Value Rotary::heads(Value x, const Linear& projection, int64_t count, const Scope* norm,

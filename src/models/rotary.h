@@ -18,6 +18,8 @@ struct RotarySettings {
 class Rotary {
  public:
   Rotary(ModelFile& file, Decoder& decoder, const RotarySettings& settings);
+  // The setting `key`, which sizes tables, and so is checked first.
+  static int64_t columns_of(const ModelFile& file, std::string_view key, int64_t head_size);
   // With the file's own columns and base.
   static RotarySettings settings_of(const ModelFile& file, int64_t head_size, float usual_base = 10000);
 

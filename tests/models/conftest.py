@@ -2,12 +2,18 @@ import os
 import subprocess
 
 import pytest
+from program import Program
 from tiny_models import quern_logits, write_llama
 
 
 @pytest.fixture(scope="session")
 def program(build):
     return build / "bin/quern"
+
+
+@pytest.fixture
+def quern(program, tmp_path):
+    return Program(program, tmp_path)
 
 
 @pytest.fixture

@@ -7,17 +7,11 @@ import pytest
 import torch
 import transformers
 from families import ENCODERS, VOCABULARY, random_model, row_errors
-from program import Program
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 TEXTS = ["A quern grinds grain.", "Zwei Steine, übereinander: 石臼!", "x", "The upper stone turns. " * 30]
 # The CPU rounds keys and values to F16. The reference rounds nothing.
 TOLERANCES = {"cpu": 1e-3, "reference": 2e-5}
-
-
-@pytest.fixture
-def quern(program, tmp_path):
-    return Program(program, tmp_path)
 
 
 def embed(quern, model, texts, *options):

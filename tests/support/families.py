@@ -117,12 +117,27 @@ ENCODER = {key: value for key, value in SIZES.items() if key != "num_key_value_h
 }
 ENCODERS = {"bert": lambda: hf.BertConfig(**ENCODER), "nomic-bert": lambda: hf.NomicBertConfig(**ENCODER)}
 
+# Multimodal models, of which only the text runs.
+WRAPPERS = {
+    "gemma 4, unified": lambda: hf.Gemma4UnifiedConfig(
+        text_config={key: value for key, value in GEMMA4.items() if key != "vocab_size_per_layer_input"}
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+    ),
+    "qwen3.5, tied from outside": lambda: hf.Qwen3_5Config(
+        text_config=HYBRID | {"tie_word_embeddings": False},
+        vision_config={"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2},
+        tie_word_embeddings=True,
+    ),
+}
+
 
 def random_model(family):
     """With weights large enough that each part shows in the result."""
     torch.manual_seed(0)
     maker = hf.AutoModelForCausalLM if family in DECODERS else hf.AutoModel
-    model = maker.from_config((DECODERS | ENCODERS)[family](), attn_implementation="eager").eval()
+    maker = hf.AutoModelForImageTextToText if family in WRAPPERS else maker
+    config = (DECODERS | ENCODERS | WRAPPERS)[family]()
+    model = maker.from_config(config, attn_implementation="eager").eval()
     scalars = [(name, value) for name, value in model.named_buffers() if name.endswith("layer_scalar")]
     with torch.no_grad():
         for name, weight in [*model.named_parameters(), *scalars]:
