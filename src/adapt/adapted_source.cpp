@@ -71,7 +71,7 @@ class AdaptedSource final : public TensorSource {
   using Read = std::function<Bytes(int64_t first_row, int64_t row_count)>;
   using MakeRow = std::function<void(int64_t index, std::span<float> zeros)>;
 
-  void add_stored(const std::string& name, StoredTensor stored) {
+  void add_stored(const std::string& name, SourceTensor stored) {
     if (const auto other = changes_->replacements.find(name); other != changes_->replacements.end())
       stored = other->second;
     TensorInfo info = stored.info();
@@ -85,7 +85,7 @@ class AdaptedSource final : public TensorSource {
     if (found != changes_->matrices.end()) add_factors(info, found->second);
   }
 
-  void add_merged(TensorInfo info, StoredTensor stored, const std::vector<LowRank>& stack) {
+  void add_merged(TensorInfo info, SourceTensor stored, const std::vector<LowRank>& stack) {
     const Format& from = *info.format;
     const Format& to = merge_ == Merging::exactly ? format::f32 : from.quantised() ? format::f16 : from;
     const int64_t outputs = info.rows() / std::ssize(stack), columns = info.columns();

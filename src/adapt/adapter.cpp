@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cmath>
 
 #include "adapt/fitting.h"
 #include "base/error.h"
@@ -19,8 +20,15 @@ void add_directions(const Source& file, const Fitting& model, const AdapterOptio
                     Changes& changes) {
   const int64_t width = model.count("embedding_length");
   const int64_t layers = model.count("block_count");
+  const int64_t last = options.last_layer.value_or(layers - 1);
+  if (std::max(options.first_layer, last) >= layers) {
+    fail(Code::invalid_argument,
+         "cannot steer layer {}: the model's are 0 to {}, so give a range within those",
+         std::max(options.first_layer, last), layers - 1);
+  }
+  bool steers = false;
   for (size_t index = 0; index < file->tensors().size(); ++index) {
-    const StoredTensor tensor{file, index};
+    const SourceTensor tensor{file, index};
     constexpr std::string_view prefix = "direction.";
     const std::string& name = tensor.info().name;
     int64_t layer = -1;
@@ -28,19 +36,25 @@ void add_directions(const Source& file, const Fitting& model, const AdapterOptio
     if (layer < 0 || layer >= layers)
       model.fail_to_fit(fmt::format("its {} is for none of the {} layers", printable(name), layers));
     model.require_shape(tensor.info(), {width});
-    if (layer < options.first_layer || layer > options.last_layer) continue;
+    if (layer < options.first_layer || layer > last) continue;
+    steers = true;
     const std::vector<float> values = tensor.floats();
     std::vector<float>& sum = changes.directions[layer];
     sum.resize(width);
     for (int64_t column = 0; column < width; ++column) sum[column] += options.scale * values[column];
   }
+  if (!steers) {
+    fail(Code::invalid_argument, "{} has no direction for layers {} to {}: give a range that it covers",
+         model.file(), options.first_layer, last);
+  }
 }
 
-void add_pair(const std::string& name, const StoredTensor& a, const StoredTensor& b, const Fitting& model,
-              float scale, Changes& changes) {
-  const TensorInfo& matrix = model.matrix(name, a.info().name);
-  const int64_t experts = matrix.shape.size() == 3 ? matrix.shape[0] : 1;
-  const int64_t inputs = matrix.columns(), outputs = matrix.rows() / experts, rank = b.info().columns();
+void add_pair(const std::string& name, const SourceTensor& a, const SourceTensor& b, const Fitting& model,
+              float scale, double alpha, Changes& changes) {
+  const FittedMatrix matrix = model.matrix(name, a.info().name);
+  const int64_t experts = matrix.experts(), inputs = matrix.inputs(), outputs = matrix.outputs();
+  const int64_t rank = model.rank_of(b.info());
+  const double share = alpha != 0 ? alpha / static_cast<double>(rank) : 1;
   const auto shape = [&](int64_t rows, int64_t columns) {
     return matrix.shape.size() == 3 ? std::vector{experts, rows, columns} : std::vector{rows, columns};
   };
@@ -52,11 +66,11 @@ void add_pair(const std::string& name, const StoredTensor& a, const StoredTensor
   const std::vector<float> up = (is_table ? a : b).floats();
   for (int64_t expert = 0; expert < experts; ++expert) {
     const auto own = std::span(down).subspan(expert * rank * inputs, rank * inputs);
-    add_change(matrix, name, expert,
-               {rank,
-                {own.begin(), own.end()},
-                transposed(std::span(up).subspan(expert * outputs * rank, outputs * rank), rank)},
-               scale, changes);
+    model.add_change(matrix, expert,
+                     {rank,
+                      {own.begin(), own.end()},
+                      transposed(std::span(up).subspan(expert * outputs * rank, outputs * rank), rank)},
+                     scale * share, changes);
   }
 }
 
@@ -68,7 +82,7 @@ void add_pairs(const Source& file, const Fitting& model, float scale, Changes& c
   if (metadata.find("adapter.alora.invocation_tokens") != nullptr)
     fail(Code::unsupported, "{} is an activated LoRA, which quern cannot apply: use a plain one",
          model.file());
-  std::map<std::string, std::array<StoredTensor, 2>> pairs;
+  std::map<std::string, std::array<SourceTensor, 2>> pairs;
   for (size_t index = 0; index < file->tensors().size(); ++index) {
     const std::string& name = file->tensors()[index].name;
     if (!name.ends_with(".lora_a") && !name.ends_with(".lora_b")) {
@@ -78,12 +92,13 @@ void add_pairs(const Source& file, const Fitting& model, float scale, Changes& c
     pairs[name.substr(0, name.rfind('.'))][name.back() - 'a'] = {file, index};
   }
   const double alpha = metadata.real("adapter.lora.alpha").value_or(0);
+  if (!std::isfinite(alpha))
+    fail(Code::bad_file, "{} sets adapter.lora.alpha to {}: convert the adapter again", model.file(), alpha);
   for (const auto& [name, pair] : pairs) {
     if (!pair[0].source || !pair[1].source)
       fail(Code::bad_file, "{} has one factor of {}: convert the adapter again", model.file(),
            printable(name));
-    const double share = alpha != 0 ? alpha / static_cast<double>(pair[1].info().columns()) : 1;
-    add_pair(name, pair[0], pair[1], model, static_cast<float>(scale * share), changes);
+    add_pair(name, pair[0], pair[1], model, scale, alpha, changes);
   }
 }
 
@@ -93,7 +108,8 @@ void add_adapter(const Path& path, const AdapterOptions& options, const TensorSo
                  Changes& changes) {
   std::error_code ignored;
   if (is_directory(path, ignored)) return add_peft_adapter(path, options.scale, model, changes);
-  if (path.filename() == "adapter_config.json" || path.filename() == "adapter_model.safetensors")
+  if (path.filename() == "adapter_config.json" ||
+      (path.stem() == "adapter_model" && (path.extension() == ".safetensors" || path.extension() == ".bin")))
     return add_peft_adapter(path.has_parent_path() ? path.parent_path() : ".", options.scale, model, changes);
   const Source file = open_gguf(path);
   const bool steers = file->metadata().string("general.architecture") == "controlvector";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "base/file.h"
 #include "formats/tensor_source.h"
@@ -15,7 +16,7 @@ struct LowRank {
   std::vector<float> up;    // [rank, outputs]
 };
 
-struct StoredTensor {
+struct SourceTensor {
   std::shared_ptr<const TensorSource> source;
   size_t index = 0;
 
@@ -26,14 +27,14 @@ struct StoredTensor {
 // The sum of any number of adapters. Names are GGUF's.
 struct Changes {
   std::map<std::string, std::vector<LowRank>> matrices;  // one for each expert, or just one
-  std::map<std::string, StoredTensor> replacements;
+  std::map<std::string, SourceTensor> replacements;
   std::map<int64_t, std::vector<float>> directions;  // added to these layers' outputs
 };
 
 struct AdapterOptions {
   float scale = 1;
-  int64_t first_layer = 0;  // that a control vector steers
-  int64_t last_layer = INT64_MAX;
+  int64_t first_layer = 0;            // that a control vector steers
+  std::optional<int64_t> last_layer;  // otherwise the model's last
 };
 
 // `path` is a GGUF file of either kind, PEFT's folder, or a file in that.

@@ -36,7 +36,9 @@ constexpr auto module_names = std::to_array<std::pair<std::string_view, std::str
     {"ffn_gate_inp", "mlp.gate mlp.router block_sparse_moe.gate router.proj"},
     {"ffn_gate_exps", "mlp.experts.#.gate_proj block_sparse_moe.experts.#.w1"},
     {"ffn_up_exps", "mlp.experts.#.up_proj block_sparse_moe.experts.#.w3"},
-    {"ffn_down_exps", "mlp.experts.#.down_proj block_sparse_moe.experts.#.w2"},
+    {"ffn_gate_up_exps", "mlp.experts.gate_up_proj experts.gate_up_proj"},
+    {"ffn_down_exps",
+     "mlp.experts.#.down_proj block_sparse_moe.experts.#.w2 mlp.experts.down_proj experts.down_proj"},
     {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
     {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
     {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
@@ -71,6 +73,12 @@ Module module_named(std::string_view name) {
   return {};
 }
 
+// The other senses of a multimodal model, BERT's heads, and layers that guess ahead.
+bool is_never_run(const std::string& name) {
+  constexpr std::array parts = {"vision", "visual.", "audio", "multi_modal", ".pooler.", ".cls.", ".mtp."};
+  return std::ranges::any_of(parts, [&](const char* part) { return name.find(part) != std::string::npos; });
+}
+
 // Puts the outputs and inputs into GGUF's order.
 void reorder(LowRank& change, const std::string& stored, const std::string& kind, const Fitting& model) {
   const auto apply = [&](std::vector<float>& values, const std::function<int64_t(int64_t)>& place) {
@@ -87,6 +95,11 @@ void reorder(LowRank& change, const std::string& stored, const std::string& kind
     const int64_t size = model.count("attention.key_length",
                                      model.count("embedding_length") / model.count("attention.head_count"));
     apply(change.up, [size](int64_t place) { return interleaved_place(place, size); });
+  } else if (model.architecture() == "llama" && kind == "attn_qkv") {
+    model.fail_to_fit("the model has no matrix for its " + printable(stored));
+  } else if (model.architecture() == "gpt-oss" && kind == "ffn_gate_up_exps") {
+    const int64_t half = std::ssize(change.up) / change.rank / 2;
+    apply(change.up, [half](int64_t place) { return place % half * 2 + place / half; });
   } else if (stored.find(".linear_attn.") != std::string::npos) {
     HeadsInTurns order = {model.count("ssm.group_count"), model.count("ssm.time_step_rank"), 1};
     if (kind != "ssm_alpha" && kind != "ssm_beta")
@@ -105,21 +118,27 @@ class PeftAdapter {
     for (const char* key : {"alora_invocation_tokens", "layer_replication"}) {
       if (config_.is_set(key)) config_.refuse(key, "only null");
     }
+    parameters_ = config_.texts("target_parameters");
     file_ = open_safetensors(folder / "adapter_model.safetensors");
     for (size_t index = 0; index < file_->tensors().size(); ++index)
       indices_[file_->tensors()[index].name] = index;
-    if (indices_.empty()) model_.fail_to_fit("it has no tensors");
   }
 
   void add_to(Changes& changes, float scale) const {
+    const auto changes_nothing = [](const auto& entry) {
+      return is_never_run(entry.first) || entry.first.ends_with(".base_layer.weight");
+    };
+    if (std::ranges::all_of(indices_, changes_nothing)) {
+      fail(Code::unsupported,
+           "{} changes no part of the model that quern runs, which is its text's layers: run the model "
+           "without it",
+           model_.file());
+    }
     for (const auto& [name, index] : indices_) {
       const auto before = [&](std::string_view ending) {
         return name.ends_with(ending) ? name.substr(0, name.size() - ending.size()) : "";
       };
-      if (name.find("vision_") != std::string::npos || name.find(".visual.") != std::string::npos ||
-          name.find("audio_") != std::string::npos) {
-        continue;  // parts of a multimodal model that quern does not run
-      }
+      if (is_never_run(name)) continue;
       if (const std::string module = before(".lora_A.weight"); !module.empty()) {
         add_pair(module, name, module + ".lora_B.weight", scale, changes);
       } else if (const std::string table = before(".lora_embedding_A"); !table.empty()) {
@@ -128,14 +147,16 @@ class PeftAdapter {
         stored(other + ".lora_A.weight");
       } else if (const std::string frozen = before(".base_layer.weight"); !frozen.empty()) {
         whole_table(frozen, index);  // only to see that the vocabulary was not resized
-      } else if (!name.ends_with(".lora_embedding_B")) {
+      } else if (const std::string same = before(".lora_embedding_B"); !same.empty()) {
+        stored(same + ".lora_embedding_A");
+      } else {
         changes.replacements[whole_table(before(".weight"), index)] = {file_, index};
       }
     }
   }
 
  private:
-  StoredTensor stored(const std::string& name) const {
+  SourceTensor stored(const std::string& name) const {
     const auto found = indices_.find(name);
     if (found == indices_.end())
       fail(Code::bad_file, "{} lacks {}: save the adapter again", model_.file(), printable(name));
@@ -156,45 +177,83 @@ class PeftAdapter {
     return module.tensor;
   }
 
+  bool targets(const std::string& parameter) const {
+    return std::ranges::any_of(parameters_,
+                               [&](const std::string& key) { return parameter.ends_with("." + key); });
+  }
+
+  // The stack that a wrapper of all experts adapts, or else the module itself. Only the wrappers' nesting
+  // tells two stacks apart, and the first is inside.
+  std::string adapted_by(const std::string& module) const {
+    if (module.ends_with(".experts.base_layer")) return module.substr(0, module.rfind('.')) + ".gate_up_proj";
+    if (!module.ends_with(".experts")) return module;
+    return module + (targets(module + ".down_proj") ? ".down_proj" : ".gate_up_proj");
+  }
+
   double alpha_of(const std::string& module) const {
+    const std::string name = targets(module + ".weight") ? module + ".weight" : module;
     if (const std::optional<Config> pattern = config_.section("alpha_pattern")) {
       for (const std::string& key : pattern->keys()) {
-        if (key.find_first_of("*+?[(|^$\\") != std::string::npos)
+        // PEFT itself writes this form for fused experts.
+        constexpr std::string_view any_start = R"(.*\.)";
+        const std::string ending = key.substr(key.starts_with(any_start) ? any_start.size() : 0);
+        if (ending.find_first_of("*+?[(|^$\\") != std::string::npos)
           pattern->refuse(key, "modules' names, and no regular expressions");
-        if (module.ends_with("." + key)) return pattern->positive(key, {});
+        if (name.ends_with("." + ending)) return pattern->positive(key, {});
       }
     }
     return config_.positive("lora_alpha", 8);
   }
 
-  void add_pair(const std::string& module_name, const std::string& a_name, const std::string& b_name,
-                float scale, Changes& changes) const {
-    const Module module = module_named(module_name);
-    const TensorInfo& matrix = model_.matrix(module.tensor, a_name);
-    const int64_t experts = matrix.shape.size() == 3 ? matrix.shape[0] : 1;
-    if (module.expert >= experts) model_.fail_to_fit("the model has no expert for its " + printable(a_name));
-    const StoredTensor a = stored(a_name), b = stored(b_name);
-    const int64_t inputs = matrix.columns(), outputs = matrix.rows() / experts, rank = b.info().columns();
+  void add_pair(const std::string& wrapper, const std::string& a_name, const std::string& b_name, float scale,
+                Changes& changes) const {
+    const std::string name = adapted_by(wrapper);
+    const Module module = module_named(name);
+    const FittedMatrix matrix = model_.matrix(module.tensor, a_name);
+    if (module.expert >= matrix.experts())
+      model_.fail_to_fit("the model has no expert for its " + printable(a_name));
+    const SourceTensor a = stored(a_name), b = stored(b_name);
+    const int64_t experts = name == wrapper ? 1 : matrix.experts();
+    const int64_t inputs = matrix.inputs(), outputs = matrix.outputs(),
+                  rank = model_.rank_of(b.info(), experts);
     const bool is_table = module.kind == "token_embd";
-    model_.require_shape(a.info(), {rank, is_table ? outputs : inputs});
-    model_.require_shape(b.info(), {is_table ? inputs : outputs, rank});
-    LowRank change = {rank, a.floats(), transposed(b.floats(), rank)};
-    if (is_table) std::swap(change.down, change.up);
-    reorder(change, module_name, module.kind, model_);
+    model_.require_shape(a.info(), {experts * rank, is_table ? outputs : inputs});
+    model_.require_shape(b.info(), {is_table ? inputs : outputs, rank * experts});
     const double divisor = config_.flag("use_rslora", false) ? std::sqrt(rank) : static_cast<double>(rank);
-    add_change(matrix, module.tensor, module.expert, std::move(change),
-               static_cast<float>(scale * alpha_of(module_name) / divisor), changes);
+    const double factor = scale * alpha_of(name) / divisor;
+    // In the first factor an expert's ranks are neighbours; in the second, a rank's experts.
+    const std::vector<float> firsts = a.floats(), seconds = transposed(b.floats(), experts);
+    for (int64_t expert = 0; expert < experts; ++expert) {
+      const auto own = [&](std::span<const float> all) {
+        return all.subspan(expert * (all.size() / experts), all.size() / experts);
+      };
+      LowRank change = {rank, {own(firsts).begin(), own(firsts).end()}, transposed(own(seconds), rank)};
+      if (is_table) std::swap(change.down, change.up);
+      reorder(change, name, module.kind, model_);
+      model_.add_change(matrix, module.expert + expert, change, factor, changes);
+    }
   }
 
   Config config_;
   Fitting model_;
   std::shared_ptr<const TensorSource> file_;
   std::map<std::string, size_t> indices_;
+  std::vector<std::string> parameters_;  // target_parameters: the endings of names
 };
 
 }  // namespace
 
 void add_peft_adapter(const Path& folder, float scale, const TensorSource& model, Changes& changes) {
+  std::error_code ignored;
+  if (!exists(folder / "adapter_config.json", ignored))
+    fail(Code::not_found, "{} has no adapter_config.json: name a folder that PEFT saved, or a GGUF file",
+         to_utf8(folder));
+  if (!exists(folder / "adapter_model.safetensors", ignored)) {
+    fail(Code::not_found,
+         "{} has no adapter_model.safetensors, and quern reads no adapter_model.bin: load the adapter with "
+         "PEFT and save it again",
+         to_utf8(folder));
+  }
   PeftAdapter(folder, model).add_to(changes, scale);
 }
 

@@ -8,6 +8,7 @@
 #include "api/model_name.h"
 #include "api/task.h"
 #include "base/resources.h"
+#include "convert/experts_apart.h"
 #include "convert/quantised_source.h"
 #include "formats/gguf.h"
 #include "formats/gguf_writer.h"
@@ -76,6 +77,13 @@ void open_folder(quern_source& source, const Reporter& reporter) {
   }
 }
 
+Error no_model_in(const Path& path, std::string_view content, std::string_view option) {
+  return Error(
+      Code::unsupported,
+      fmt::format("{} holds {}, and no model: name the model that it was made for, and give this with {}",
+                  to_utf8(path), content, option));
+}
+
 // Quantising follows an architecture's rules, and a file that is written should run.
 void check_unless_vocabulary(const quern_source& source) {
   if (source.is_folder || !source.stored->tensors().empty()) workload_of(*source.stored);
@@ -89,6 +97,9 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
         Error(Code::invalid_argument, "the source has no weights: open it without QUERN_TOKENIZER_ONLY");
   } else if (source.is_folder) {
     open_folder(source, reporter);
+  } else if (source.path.filename() == "adapter_model.safetensors") {
+    source.stored = open_safetensors(source.path);
+    source.no_tensors = no_model_in(source.path, "an adapter", "--lora");
   } else if (source.path.extension() == ".safetensors") {
     source.stored = open_safetensors(source.path);
     source.no_tensors = Error(
@@ -99,12 +110,18 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
             to_utf8(source.path)));
   } else {
     source.stored = open_file(source.path, reporter);
+    const Metadata& metadata = source.stored->metadata();
+    if (metadata.string("adapter.type") == "lora")
+      source.no_tensors = no_model_in(source.path, "an adapter", "--lora");
+    if (metadata.string("general.architecture") == "controlvector")
+      source.no_tensors = no_model_in(source.path, "a control vector", "--control-vector");
   }
   if (source.no_tensors && needs_weights && location.mix != nullptr) throw Error(*source.no_tensors);
   if (source.no_tensors) return source;
   source.requested = source.stored;
   if (location.mix != nullptr && needs_weights) {
     check_unless_vocabulary(source);
+    source.stored = with_experts_apart(source.stored);  // or else reading one half would quantise both
     source.requested = quantised(source.stored, *location.mix, reporter);
     source.mix = location.mix;
   }
@@ -114,12 +131,15 @@ quern_source open_source(const ModelLocation& location, bool needs_weights, cons
 
 // Adapters are merged before any quantising, which would otherwise round twice.
 std::shared_ptr<const TensorSource> tensors_to_write(const quern_source& source, const Reporter& reporter) {
-  if (!source.changes) return source.tensors();
-  if (!source.changes->directions.empty()) {
+  if (source.changes && !source.changes->directions.empty()) {
     fail(Code::invalid_argument,
          "a control vector cannot be merged into a model's file: give it when the model is run");
   }
-  if (source.mix == nullptr) return adapted(source.stored, source.changes, Merging::all);
+  if (!source.changes)
+    return source.mix != nullptr ? source.tensors()
+                                 : with_experts_apart(with_exact_tensors(source.tensors()));
+  if (source.mix == nullptr)
+    return with_experts_apart(adapted(with_exact_tensors(source.stored), source.changes, Merging::all));
   return quantised(adapted(source.stored, source.changes, Merging::exactly), *source.mix, reporter);
 }
 
@@ -167,7 +187,8 @@ quern_status quern_source_adapt(const quern_source* source, const char* name, fl
     changed.adapters.push_back(locate_adapter(required(name, "name"), reporter_from(given.reporter)));
     auto changes = std::make_shared<Changes>(changed.changes ? *changed.changes : Changes());
     add_adapter(changed.adapters.back(),
-                {scale, given.first_layer, given.last_layer == 0 ? INT64_MAX : given.last_layer},
+                {scale, given.first_layer,
+                 given.last_layer == 0 ? std::nullopt : std::optional<int64_t>(given.last_layer)},
                 *changed.stored, *changes);
     changed.changes = changes;
     changed.requested = adapted(changed.unadapted, changes, Merging::little);
@@ -208,8 +229,9 @@ quern_status quern_source_convert(const quern_source* source, const char* path,
     if (needs_vocabulary && folder_has_vocabulary(source->path)) {
       output = std::make_shared<WithVocabulary>(output, vocabulary_from_folder(source->path), reporter);
     } else if (needs_vocabulary) {
-      reporter.warn(fmt::format("{} has no tokenizer.json, so {} will take token ids but no text",
-                                to_utf8(source->path), path));
+      reporter.warn(fmt::format(
+          "{} has no tokenizer.json, tokenizer.model or vocab.txt, so {} will take token ids but no text",
+          to_utf8(source->path), path));
     }
     write_gguf(*output, target, threads, reporter);
   });

@@ -1,6 +1,7 @@
 #include "convert/format_choice.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 namespace quern {
@@ -23,50 +24,76 @@ Place place_of(std::string_view name) {
   return {.role = name};
 }
 
+// These are small, and other numbers are added to them or chosen by them.
+bool must_be_exact(const TensorInfo& tensor) {
+  constexpr std::array endings = {
+      "position_embd.weight", "token_types.weight",       ".filter", ".bias", "ssm_conv1d.weight",
+      "ffn_gate_inp.weight",  "ffn_gate_inp_shexp.weight"};
+  return tensor.shape.size() < 2 ||
+         std::ranges::any_of(endings, [&](const char* ending) { return tensor.name.ends_with(ending); });
+}
+
+bool holds_values(std::string_view role) {
+  return role == "attn_v.weight" || role == "attn_qkv.weight" || role == "attn_qkv_gate.weight";
+}
+
+bool in_wider_half(int64_t place, int64_t count) {
+  const int64_t first_eighth = count / 8;
+  return place < first_eighth || place >= count * 7 / 8 || (place - first_eighth) % 3 == 2;
+}
+
+int64_t of_first_layer(const Metadata& metadata, const std::string& key, int64_t fallback) {
+  if (!metadata.is_array(key)) return metadata.integer(key).value_or(fallback);
+  const std::vector<int64_t> list = metadata.integers(key).value_or(std::vector<int64_t>());
+  return list.empty() ? fallback : list[0];
+}
+
 class Chooser {
  public:
   Chooser(const TensorSource& source, const Mix& mix) : mix_(mix) {
     for (const TensorInfo& tensor : source.tensors()) {
-      layers_ = std::max(layers_, place_of(tensor.name).layer + 1);
-      if (tensor.name == "output.weight") output_ = "output.weight";
+      const auto [layer, role] = place_of(tensor.name);
+      layers_ = std::max(layers_, layer + 1);
+      if (holds_values(role)) value_layers_.push_back(layer);
+      if (tensor.name == "output.weight") is_tied_ = false;
     }
+    std::ranges::sort(value_layers_);
     const Metadata& metadata = source.metadata();
-    const std::string key = metadata.string("general.architecture").value_or("") + ".attention.head_count";
-    if (metadata.is_array(key) || metadata.is_array(key + "_kv")) return;
-    const int64_t heads = metadata.integer(key).value_or(1);
-    heads_per_value_ = heads / std::max<int64_t>(metadata.integer(key + "_kv").value_or(heads), 1);
+    const std::string architecture = metadata.string("general.architecture").value_or("");
+    const std::string key = architecture + ".attention.head_count";
+    const int64_t heads = of_first_layer(metadata, key, 1);
+    heads_per_value_ = heads / std::max<int64_t>(of_first_layer(metadata, key + "_kv", heads), 1);
+    like_mixtral_ = metadata.integer(architecture + ".expert_count") == 8;
   }
 
   // The format to use if the length of a row allows it.
   const Format& preferred(const TensorInfo& tensor) const {
     const auto [layer, role] = place_of(tensor.name);
-    // These are small, and other numbers are added to them or chosen by them.
-    constexpr std::array exact = {
-        "position_embd.weight", "token_types.weight",       ".filter", ".bias", "ssm_conv1d.weight",
-        "ffn_gate_inp.weight",  "ffn_gate_inp_shexp.weight"};
-    if (tensor.shape.size() < 2 ||
-        std::ranges::any_of(exact, [name = role](const char* end) { return name.ends_with(end); }))
-      return format::f32;
-    if (tensor.format == &format::mxfp4 && mix_.format->quantised())
-      return format::mxfp4;  // as it was trained
+    if (must_be_exact(tensor)) return format::f32;
+    if (!mix_.format->quantised()) return *mix_.format;
+    // MXFP4 is how it was trained, and Gemma 4's projection is small.
+    if (tensor.format == &format::mxfp4 || role == "per_layer_model_proj.weight") return *tensor.format;
     // Blocks do not fit its rows, three frames of a spectrogram, and it is a tiny part of Whisper.
-    if (role == "enc.conv1.weight" && mix_.format->quantised()) return format::f16;
-    if (!mix_.format->quantised() || mix_.format == &format::q8_0) return *mix_.format;
-    if (tensor.name == output_) return format::q6_k;
-    if (role == "attn_v.weight" || role == "attn_qkv.weight") return for_values(layer);
+    if (role == "enc.conv1.weight") return format::f16;
+    if (mix_.format == &format::q8_0) return format::q8_0;
+    const bool is_table = tensor.name == "token_embd.weight" || tensor.name == "per_layer_token_embd.weight";
+    if (tensor.name == "output.weight" || (is_table && is_tied_)) return format::q6_k;
+    if (like_mixtral_ && (holds_values(role) || role == "attn_k.weight")) return format::q8_0;
+    if (like_mixtral_ && role == "attn_output.weight" &&
+        (mix_.format == &format::q4_k || mix_.format == &format::iq4_nl))
+      return format::q5_k;
+    if (holds_values(role)) return for_values(layer);
     if (role.starts_with("ffn_down")) return for_feed_forward_output(layer);
     return *mix_.format;
   }
 
  private:
-  bool in_wider_half(int64_t layer) const {
-    const int64_t first_eighth = layers_ / 8;
-    return layer < first_eighth || layer >= layers_ * 7 / 8 || (layer - first_eighth) % 3 == 2;
-  }
-
+  // Only the layers that have values count, and some of Gemma 4's have none.
   const Format& for_values(int64_t layer) const {
-    if (mix_.upgrades == Upgrades::half_of_layers && in_wider_half(layer)) return format::q6_k;
-    if (mix_.upgrades == Upgrades::first_layers && layer < 4) return format::q5_k;
+    const int64_t place = std::ranges::lower_bound(value_layers_, layer) - value_layers_.begin();
+    if (mix_.upgrades == Upgrades::half_of_layers && in_wider_half(place, std::ssize(value_layers_)))
+      return format::q6_k;
+    if (mix_.upgrades == Upgrades::first_layers && place < 4) return format::q5_k;
     if (mix_.upgrades == Upgrades::shared_values && heads_per_value_ >= 4) return format::q5_k;
     const bool like_llama_70b = layers_ == 80 && heads_per_value_ > 1;  // its values are a tiny part of it
     return like_llama_70b && mix_.format == &format::q4_k ? format::q5_k : *mix_.format;
@@ -74,14 +101,17 @@ class Chooser {
 
   const Format& for_feed_forward_output(int64_t layer) const {
     if (mix_.upgrades == Upgrades::none) return *mix_.format;
-    if (mix_.upgrades == Upgrades::half_of_layers) return in_wider_half(layer) ? format::q6_k : *mix_.format;
+    if (mix_.upgrades == Upgrades::half_of_layers)
+      return in_wider_half(layer, layers_) ? format::q6_k : *mix_.format;
     return layer < layers_ / 8 ? format::q5_k : *mix_.format;
   }
 
   const Mix& mix_;
   int64_t layers_ = 0;
   int64_t heads_per_value_ = 1;
-  std::string_view output_ = "token_embd.weight";  // the embedding doubles as the output if there is no other
+  std::vector<int64_t> value_layers_;
+  bool is_tied_ = true;        // the embedding doubles as the output
+  bool like_mixtral_ = false;  // beside its 8 experts, attention is small
 };
 
 // For rows that the blocks of `preferred` do not fill exactly: a format at least as precise whose blocks do.
@@ -133,6 +163,16 @@ std::vector<TensorInfo> choose_formats(const TensorSource& source, const Mix& mi
                     "original weights "
                     "if you can",
                     rounded_twice.count, tensors.size(), rounded_twice.first));
+  }
+  return tensors;
+}
+
+std::vector<TensorInfo> keep_formats(const TensorSource& source) {
+  std::vector<TensorInfo> tensors(source.tensors().begin(), source.tensors().end());
+  for (TensorInfo& tensor : tensors) {
+    if (tensor.format == nullptr || !must_be_exact(tensor)) continue;
+    tensor.format = &format::f32;
+    tensor.type_name = format::f32.name;
   }
   return tensors;
 }

@@ -27,13 +27,9 @@ std::vector<uint8_t> recode(const Format& from, std::span<const uint8_t> input, 
 
 class QuantisedSource final : public TensorSource {
  public:
-  QuantisedSource(std::shared_ptr<const TensorSource> source, const Mix& mix, const Reporter& reporter)
-      : source_(std::move(source)),
-        metadata_(source_->metadata()),
-        tensors_(choose_formats(*source_, mix, reporter)) {
-    metadata_.set("general.file_type", mix.file_type);
-    metadata_.set("general.quantization_version", quantization_version);
-  }
+  QuantisedSource(std::shared_ptr<const TensorSource> source, Metadata metadata,
+                  std::vector<TensorInfo> tensors)
+      : source_(std::move(source)), metadata_(std::move(metadata)), tensors_(std::move(tensors)) {}
 
   const Metadata& metadata() const override { return metadata_; }
   std::span<const TensorInfo> tensors() const override { return tensors_; }
@@ -60,7 +56,15 @@ class QuantisedSource final : public TensorSource {
 
 std::shared_ptr<const TensorSource> quantised(std::shared_ptr<const TensorSource> source, const Mix& mix,
                                               const Reporter& reporter) {
-  return std::make_shared<QuantisedSource>(std::move(source), mix, reporter);
+  Metadata metadata = source->metadata();
+  metadata.set("general.file_type", mix.file_type);
+  metadata.set("general.quantization_version", quantization_version);
+  std::vector<TensorInfo> tensors = choose_formats(*source, mix, reporter);
+  return std::make_shared<QuantisedSource>(std::move(source), std::move(metadata), std::move(tensors));
+}
+
+std::shared_ptr<const TensorSource> with_exact_tensors(const std::shared_ptr<const TensorSource>& source) {
+  return std::make_shared<QuantisedSource>(source, source->metadata(), keep_formats(*source));
 }
 
 }  // namespace quern

@@ -171,8 +171,16 @@ FileChoice folder_choice(const FileNames& available) {
 
 FileChoice choose_files(const FileNames& available, std::string_view quant, std::string_view place,
                         const HubNeeds& needs) {
-  if (needs.adapter && quant.empty() && available.contains("adapter_config.json"))
+  const bool has_adapter = available.contains("adapter_config.json");
+  if (needs.adapter && quant.empty() && has_adapter) {
+    if (!available.contains("adapter_model.safetensors")) {
+      fail(Code::not_found,
+           "{} has no adapter_model.safetensors: load the adapter with PEFT and save it again, which writes "
+           "that",
+           place);
+    }
     return {.files = {"adapter_config.json", "adapter_model.safetensors"}, .is_folder = true};
+  }
   const std::vector<GgufModel> models = gguf_models(available);
   constexpr std::string_view whole = "model.safetensors";
   const std::string_view weights = available.contains(whole) ? whole : safetensors_index_name;
@@ -184,6 +192,11 @@ FileChoice choose_files(const FileNames& available, std::string_view quant, std:
   }
   if (models.empty() && !needs.weights && available.contains("tokenizer.json"))
     return folder_choice(available);
+  if (models.empty() && has_adapter && !needs.adapter) {
+    fail(Code::not_found,
+         "{} holds an adapter, and no model: name the model that it was made for, and give this with --lora",
+         place);
+  }
   if (models.empty()) {
     fail(
         Code::not_found,

@@ -38,6 +38,12 @@ std::shared_ptr<const TensorSource> import_folder(const Path& folder) {
   const Path config_path = folder / "config.json";
   std::error_code ignored;
   if (status(config_path, ignored).type() == std::filesystem::file_type::not_found) {
+    if (exists(folder / "adapter_config.json", ignored)) {
+      fail(
+          Code::not_found,
+          "{} holds an adapter, and no model: name the model that it was made for, and give this with --lora",
+          to_utf8(folder));
+    }
     fail(Code::not_found, "{} is no folder with a config.json: name a model's own folder, or a .gguf file",
          to_utf8(folder));
   }

@@ -108,11 +108,7 @@ void ExpertSizes::add_to(const Layer& layer) const {
   const std::string block = is_numbered ? "block_sparse_moe." : "mlp.";
   layer.add("ffn_gate_inp", block + "gate");
   if (layer.has(block + "experts.gate_up_proj")) {
-    for (const int64_t half : {0, 1}) {
-      layer.add_rows(half == 0 ? "ffn_gate_exps.weight" : "ffn_up_exps.weight",
-                     block + "experts.gate_up_proj", {count, 2 * hidden, width}, {count, hidden, width},
-                     [half, rows = hidden](int64_t row) { return row + (row / rows + half) * rows; });
-    }
+    layer.add_tensor("ffn_gate_up_exps.weight", block + "experts.gate_up_proj");
     return layer.add_tensor("ffn_down_exps.weight", block + "experts.down_proj");
   }
   const auto add = [&](const char* part, const char* number, int64_t rows, int64_t columns) {

@@ -40,7 +40,7 @@ struct ExpertSizes {
   // Sets their keys.
   ExpertSizes(ImportedModel& model, uint32_t experts, uint32_t used, uint32_t hidden_size,
               uint32_t model_width);
-  // The router and the three stacks, however the checkpoint names and joins them.
+  // The router and the stacks, however the checkpoint names and joins them.
   void add_to(const Layer& layer) const;
 
   int64_t count, hidden, width;

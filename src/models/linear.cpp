@@ -64,10 +64,12 @@ ir::Value Linear::product(ir::Value x, std::optional<ir::Value> picks) const {
   const auto own = [&](const ir::Weight& weight) {
     return picks ? gather(file_->as_floats(weight), *picks) : file_->as_floats(weight);
   };
+  const auto adapted = [&](ir::Value y) { return down_ && up_ ? times(times(x, *down_), *up_) + y : y; };
   ir::Value y = times(x, weight_);
-  if (scale_) y = y * own(picks ? viewed(*scale_, ir::Reshape{{experts_, 1}}) : *scale_);
+  // The scale applies to the adapter's share too, as it does once that is merged.
+  if (scale_) y = adapted(y) * own(picks ? viewed(*scale_, ir::Reshape{{experts_, 1}}) : *scale_);
   if (bias_) y = y + own(*bias_);
-  return down_ && up_ ? times(times(x, *down_), *up_) + y : y;
+  return scale_ ? y : adapted(y);
 }
 
 }  // namespace quern

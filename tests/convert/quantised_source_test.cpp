@@ -175,6 +175,36 @@ TEST(FormatChoice, SharedValuesAreWidened) {
             40U);
 }
 
+TEST(FormatChoice, AttentionIsWidenedBesideEightExperts) {
+  const auto mixtral = model({});
+  mixtral->fields.set("llama.expert_count", uint32_t{8});
+  mixtral->add("blk.0.attn_k.weight", {2, 256});
+  const std::pair<const char*, const char*> outputs[] = {
+      {"q4_k_m", "Q5_K"}, {"q4_k_s", "Q5_K"}, {"iq4_nl", "Q5_K"}, {"q4_0", "Q4_0"}, {"q6_k", "Q6_K"}};
+  for (const auto& [mix, output] : outputs) {
+    const Converted converted(mixtral, mix);
+    EXPECT_EQ(converted.type_of("blk.0.attn_k"), "Q8_0") << mix;
+    EXPECT_EQ(converted.layers_with("attn_v", "Q8_0").size(), 16U) << mix;
+    EXPECT_EQ(converted.type_of("blk.0.attn_output"), output) << mix;
+  }
+}
+
+TEST(FormatChoice, Gemma4HasTablesByLayerAndLayersWithoutValues) {
+  const auto gemma = model({.architecture = "gemma4", .layers = 0, .tied = true});
+  gemma->fields.set("gemma4.attention.head_count_kv", std::vector<uint32_t>{2, 1});
+  gemma->add("per_layer_token_embd.weight", {2, 256}, format::bf16);
+  gemma->add("per_layer_model_proj.weight", {2, 256}, format::bf16);
+  for (int layer = 0; layer < 12; layer += 2)
+    gemma->add(fmt::format("blk.{}.attn_v.weight", layer), {2, 256});
+  const Converted medium(gemma, "q4_k_m");
+  EXPECT_EQ(medium.type_of("per_layer_token_embd"), "Q6_K");
+  EXPECT_EQ(medium.layers_with("attn_v", "Q6_K"), (Layers{4, 10}));
+  EXPECT_EQ(Converted(gemma, "q4_k_s").layers_with("attn_v", "Q5_K"), (Layers{0, 2, 4, 6}));
+  EXPECT_EQ(Converted(gemma, "iq4_nl").layers_with("attn_v", "Q5_K").size(), 6U);
+  for (const char* mix : {"q4_k_m", "q8_0"})
+    EXPECT_EQ(Converted(gemma, mix).type_of("per_layer_model_proj"), "BF16");
+}
+
 TEST(FormatChoice, FallbacksGiveOneWarning) {
   EXPECT_THAT(Converted(model(smollm2), "q4_k_m").warnings,
               ElementsAre(AllOf(HasSubstr("91 of 92"), HasSubstr("token_embd.weight has rows of 576"))));

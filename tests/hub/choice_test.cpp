@@ -147,6 +147,13 @@ TEST(Choice, HasAnOrderOfPreference) {
   }
 }
 
+TEST(Choice, SaysWhatToDoWithAnAdapter) {
+  const FileNames files = {"adapter_config.json", "adapter_model.bin"};
+  EXPECT_THAT(refusal(files, ""), HasSubstr("with --lora"));
+  EXPECT_THAT(failure_of(Code::not_found, [&] { choose_files(files, "", "a/b", {.adapter = true}); }),
+              HasSubstr("with PEFT and save it again"));
+}
+
 TEST(Choice, TakesOnlyWhatAFolderNeeds) {
   FileNames files = {
       "README.md",        "config.json",       "tokenizer.json",    "consolidated.safetensors",

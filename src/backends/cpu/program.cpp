@@ -102,6 +102,21 @@ void pack_rows(const Matrix& shape, int64_t first_row, int64_t row_count, const 
   }
 }
 
+// The rest is for the cache, the process and the system.
+int64_t room_for_weights() { return memory_limit() - memory_limit() / 8; }
+
+// What the host must copy of a weight in the file's layout: all of it, unless its values lie there in one
+// run.
+int64_t copied_bytes_of(const ir::Node& node) {
+  const ir::Weight& weight = *node.as<ir::Weight>();
+  int64_t run = 1;
+  for (size_t axis = weight.view.extents.size(); axis-- > 0; run *= weight.view.extents[axis]) {
+    if (weight.view.extents[axis] > 1 && weight.view.strides[axis] != run)
+      return weight.format->bytes_for(node.type.elements({}));
+  }
+  return 0;
+}
+
 class Program final : public kit::Program {
  public:
   Program(const ir::Graph& graph, const kit::Switches& switches, bool repack)
@@ -109,6 +124,7 @@ class Program final : public kit::Program {
     for (const StoredWeight& weight : lowered_.weights) {
       offsets_.push_back(weight_bytes_);
       weight_bytes_ += round_up(weight.bytes, alignment);
+      if (weight.layout == Layout::file) copied_bytes_ += copied_bytes_of(graph[weight.node]);
     }
     for (const Step& step : lowered_.steps) steps_.push_back(step.info);
   }
@@ -134,6 +150,13 @@ class Program final : public kit::Program {
   }
 
   void reserve_weights() override {
+    if (copied_bytes_ > 0 && weight_bytes_ + copied_bytes_ > room_for_weights()) {
+      fail(Code::out_of_memory,
+           "out of memory: {} bytes of weights are cut or reordered as they load, so they cannot run from "
+           "their file, and memory is {}: `quern convert` writes a mixture's experts so that they can; or "
+           "use a smaller model",
+           with_commas(copied_bytes_), with_commas(memory_limit()));
+    }
     memory_ = PageBuffer(weight_bytes_, "the weights: use a smaller model, or set QUERN_CPU_REPACK=0");
     for (size_t weight = 0; weight < addresses_.size(); ++weight) {
       addresses_[weight] = home(weight);
@@ -158,7 +181,7 @@ class Program final : public kit::Program {
   }
 
   std::unique_ptr<kit::Instance> instantiate(const kit::InstanceConfig& config) const override {
-    return std::make_unique<Instance>(lowered_, addresses_, weight_bytes_, config);
+    return std::make_unique<Instance>(lowered_, addresses_, weight_bytes_ + copied_bytes_, config);
   }
 
  private:
@@ -170,6 +193,7 @@ class Program final : public kit::Program {
   std::vector<const uint8_t*> addresses_;
   std::vector<int64_t> offsets_;
   int64_t weight_bytes_ = 0;
+  int64_t copied_bytes_ = 0;  // which the host holds for it
   PageBuffer memory_;
 };
 
@@ -180,10 +204,11 @@ std::unique_ptr<kit::Program> compile(const ir::Graph& graph, const kit::Switche
   const bool repack = switches.usable(panels_layout).has_value();
   auto program = std::make_unique<Program>(graph, switches, repack);
   // The OS can drop a mapped file's pages and read them again; it cannot do that with packed weights.
-  if (const int64_t limit = memory_limit(); repack && program->weight_bytes() > limit - limit / 8) {
+  if (repack && program->weight_bytes() > room_for_weights()) {
     reporter.warn(
-        fmt::format("the weights take {} bytes and memory is {}: they will run from their file, slowly",
-                    with_commas(program->weight_bytes()), with_commas(limit)));
+        fmt::format("the weights take {} bytes and memory is {}: those that load unchanged will run from "
+                    "their file, slowly",
+                    with_commas(program->weight_bytes()), with_commas(memory_limit())));
     return std::make_unique<Program>(graph, switches, false);
   }
   return program;
