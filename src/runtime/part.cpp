@@ -127,7 +127,8 @@ void Part::load_weights(const TensorSource& source, int threads,
   };
   device_.plugin().call(&quern_plugin::reserve_weights, handle_.get());
   copied_ =
-      PageBuffer(copied_bytes(source), "weights that change as they load: convert the model to a file first");
+      PageBuffer(copied_bytes(source), "weights that change as they load: convert the model to a file first",
+                 memory_limit() / 8);
 
   std::vector<Piece> pieces;
   uint8_t* next_copy = copied_.data();
