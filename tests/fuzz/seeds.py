@@ -207,6 +207,12 @@ def template_seeds():
         yield from (f"{{{{ {use} }}}}".encode() for use in uses)
 
 
+def schema_seeds():
+    for line in (ROOT / "tests/grammar/schemas.txt").read_text(encoding="utf-8").splitlines()[1:]:
+        schema = compact(json.loads(line.split(" → ")[0]))
+        yield from (schema, schema + SEPARATOR + bytes(range(8)))
+
+
 def whisper_bin_seeds():
     def words(*values):
         return struct.pack(f"<{len(values)}I", *values)
@@ -305,6 +311,7 @@ FUZZERS = {
     "safetensors": (safetensors_seeds, [*words_in("formats/safetensors.cpp", "formats/json*"), *NUMBERS]),
     "tokenizer": (tokenizer_seeds, [*words_in("text/*folder.cpp"), "null", "true", "false", *NUMBERS]),
     "template": (template_seeds, [*words_in("jinja/*.cpp", "chat/*.cpp"), "{{", "}}", "{%", "%}", *NUMBERS]),
+    "schema": (schema_seeds, [*words_in("grammar/rules.cpp", "grammar/pattern.cpp"), "$ref", *NUMBERS]),
     "whisper_bin": (whisper_bin_seeds, words_in("import/whisper_bin.cpp")),
     "audio": (audio_seeds, words_in("audio/*.cpp")),
     "exif": (exif_seeds, words_in("image/orientation.cpp")),
