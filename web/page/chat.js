@@ -1,16 +1,16 @@
 // The conversation. It knows nothing of what makes the replies.
 
-import type {Message, Piece, Summary} from '../src/index.js';
-
 import {byId, element, onSubmit} from './dom.js';
 import {formatSpeed} from './format.js';
 import {Notes} from './notes.js';
+/** @import {Message, Piece, Summary} from '../src/index.js' */
 
-export interface ChatPartner {
-  readonly name: string;
-  reply(messages: readonly Message[], signal: AbortSignal, warn: (message: string) => void):
-      AsyncIterable<Piece>;
-}
+/**
+ * @typedef {object} ChatPartner
+ * @property {string} name
+ * @property {(messages: readonly Message[], signal: AbortSignal, warn: (message: string) => void) =>
+ *     AsyncIterable<Piece>} reply
+ */
 
 // Within so many pixels of the end, the reader is following the reply.
 const followingDistance = 48;
@@ -18,16 +18,19 @@ const followingDistance = 48;
 const millisecondsBetweenDrawings = 60;
 
 export class ChatView {
-  readonly #conversation = byId('conversation');
-  readonly #input = byId<HTMLTextAreaElement>('message');
-  readonly #send = byId<HTMLButtonElement>('send');
-  readonly #stop = byId('stop');
-  readonly #speed = byId('speed');
-  readonly #detail = byId('chat-detail');
-  readonly #notes = new Notes(byId('chat-notes'));
-  #partner?: ChatPartner;
-  #messages: Message[] = [];
-  #replying?: AbortController;
+  #conversation = byId('conversation');
+  #input = /** @type {HTMLTextAreaElement} */ (byId('message'));
+  #send = /** @type {HTMLButtonElement} */ (byId('send'));
+  #stop = byId('stop');
+  #speed = byId('speed');
+  #detail = byId('chat-detail');
+  #notes = new Notes(byId('chat-notes'));
+  /** @type {ChatPartner|undefined} */
+  #partner;
+  /** @type {Message[]} */
+  #messages = [];
+  /** @type {AbortController|undefined} */
+  #replying;
 
   constructor() {
     onSubmit(byId('chat-form'), () => void this.#ask(this.#input.value));
@@ -44,7 +47,8 @@ export class ChatView {
     }
   }
 
-  setPartner(partner: ChatPartner|undefined): void {
+  /** @param {ChatPartner|undefined} partner */
+  setPartner(partner) {
     this.#clear();
     this.#partner = partner;
     this.#input.disabled = this.#send.disabled = byId('openers').hidden = !partner;
@@ -53,7 +57,7 @@ export class ChatView {
     if (partner) this.#input.focus();
   }
 
-  #clear(): void {
+  #clear() {
     this.#replying?.abort();
     this.#messages = [];
     this.#conversation.replaceChildren();
@@ -62,7 +66,8 @@ export class ChatView {
     this.#detail.textContent = '';
   }
 
-  async #ask(content: string): Promise<void> {
+  /** @param {string} content */
+  async #ask(content) {
     if (!this.#partner || this.#replying || !content.trim()) return;
     const messages = this.#messages;
     const question = element('p', 'user', content);
@@ -92,11 +97,16 @@ export class ChatView {
     }
   }
 
-  async #stream(pieces: AsyncIterable<Piece>, text: Text): Promise<void> {
+  /**
+   * @param {AsyncIterable<Piece>} pieces
+   * @param {Text} text
+   */
+  async #stream(pieces, text) {
     const box = this.#conversation;
     let unshown = '';
     let speed = NaN;
-    let timer: number|undefined;
+    /** @type {number|undefined} */
+    let timer;
     const show = () => {
       clearTimeout(timer);
       timer = undefined;
@@ -106,8 +116,9 @@ export class ChatView {
       if (isFollowing) box.scrollTop = box.scrollHeight;
       if (text.isConnected) this.#speed.textContent = formatSpeed(speed);
     };
-    let first: {time: number, tokens: number}|undefined;
-    let summary: Summary|undefined;
+    /** @type {{time: number, tokens: number}|undefined} */
+    let first;
+    let summary;
     try {
       for await (const piece of pieces) {
         // From the first token, so that the prompt's time does not count.
@@ -124,7 +135,8 @@ export class ChatView {
     if (summary) this.#showSummary(summary);
   }
 
-  #showSummary(summary: Summary): void {
+  /** @param {Summary} summary */
+  #showSummary(summary) {
     const read = summary.promptTokens - summary.reusedTokens;
     // The first token comes with the prompt.
     this.#speed.textContent = formatSpeed((summary.generatedTokens - 1) / summary.generationSeconds);
@@ -137,7 +149,11 @@ export class ChatView {
     }
   }
 
-  #showBusy(answer: HTMLElement, isBusy: boolean): void {
+  /**
+   * @param {HTMLElement} answer
+   * @param {boolean} isBusy
+   */
+  #showBusy(answer, isBusy) {
     answer.ariaBusy = String(isBusy);
     // A hidden button would lose the keyboard's place.
     const losesFocus = document.activeElement === (isBusy ? this.#send : this.#stop);

@@ -2,8 +2,11 @@
 
 import {element} from './dom.js';
 
-// By a QuernError's code.
-const headings: Record<string, string> = {
+/**
+ * By a QuernError's code, or the server's.
+ * @type {Record<string, string>}
+ */
+const headings = {
   invalid_argument: 'That cannot be done',
   not_found: 'Not found',
   bad_file: 'This file cannot be used',
@@ -14,26 +17,39 @@ const headings: Record<string, string> = {
   network: 'The download failed',
   device: 'WebGPU cannot be used',
   cancelled: 'Stopped',
+  queue_full: 'The server is busy',
+  device_lost: 'The model is out of service',
 };
 
 export class Notes {
-  constructor(private readonly box: HTMLElement) {}
+  #box;
 
-  clear(): void { this.box.replaceChildren(); }
+  /** @param {HTMLElement} box */
+  constructor(box) { this.#box = box; }
 
-  warn(message: string): void { this.box.append(element('p', 'warning', message)); }
+  clear() { this.#box.replaceChildren(); }
 
-  /** An abort is the user's own doing, and needs no note. */
-  fail(error: unknown): void {
-    const {name, code, message} = Object(error) as {name?: string, code?: string, message?: string};
+  /** @param {string} message */
+  warn(message) { this.#box.append(element('p', 'warning', message)); }
+
+  /**
+   * An abort is the user's own doing, and needs no note.
+   * @param {unknown} error
+   */
+  fail(error) {
+    const {name, code, message} = /** @type {Partial<Record<string, string>>} */ (Object(error));
     if (name === 'AbortError') return;
     const heading = headings[code ?? ''] ?? 'Something went wrong';
     this.error(heading, (message ?? String(error)).replace(/^out of memory: /, ''));
   }
 
-  error(heading: string, message: string): void {
+  /**
+   * @param {string} heading
+   * @param {string} message
+   */
+  error(heading, message) {
     const note = element('p', 'error', element('b', '', heading), message);
     note.role = 'alert';
-    this.box.append(note);
+    this.#box.append(note);
   }
 }

@@ -1,35 +1,58 @@
 // Small helpers for the views. Strings always become text, never markup.
 
-export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
+/**
+ * @template {HTMLElement} [T=HTMLElement]
+ * @param {string} id
+ */
+export function byId(id) {
   const found = document.getElementById(id);
   if (!found) throw new Error(`the page has no element "${id}"`);
-  return found as T;
+  return /** @type {T} */ (found);
 }
 
-export function element<K extends keyof HTMLElementTagNameMap>(
-    tag: K, className: string, ...content: (Node|string)[]): HTMLElementTagNameMap[K] {
+/**
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag
+ * @param {string} className
+ * @param {(Node|string)[]} content
+ */
+export function element(tag, className, ...content) {
   const made = document.createElement(tag);
   if (className) made.className = className;
   made.append(...content);
   return made;
 }
 
-/** A row of a list, with a button at its end. */
-export function item(title: string, detail: string, action: string, act: () => void): HTMLLIElement {
+/**
+ * A row of a list, with a button at its end.
+ * @param {string} title
+ * @param {string} detail
+ * @param {string} action
+ * @param {() => void} act
+ */
+export function item(title, detail, action, act) {
   const button = element('button', 'plain', action);
   button.ariaLabel = `${action} ${title}`;
   button.onclick = act;
   return element('li', '', element('b', '', title), button, element('small', '', detail));
 }
 
-export function onSubmit(form: HTMLElement, act: () => void): void {
+/**
+ * @param {HTMLElement} form
+ * @param {() => void} act
+ */
+export function onSubmit(form, act) {
   form.addEventListener('submit', event => {
     event.preventDefault();
     act();
   });
 }
 
-export function onFilesChosen(input: HTMLInputElement, take: (files: File[]) => void): void {
+/**
+ * @param {HTMLInputElement} input
+ * @param {(files: File[]) => void} take
+ */
+export function onFilesChosen(input, take) {
   input.onchange = () => {
     const files = [...input.files ?? []];
     // So that the same file can be chosen again.

@@ -1,19 +1,23 @@
-import type {Backend} from '../src/index.js';
+/** @import {Backend} from '../src/index.js' */
 
-export function formatBytes(bytes: number): string {
+/** @param {number} bytes */
+export function formatBytes(bytes) {
   if (bytes >= 1e9) return `${(bytes / 1e9).toFixed(2)} GB`;
   return bytes >= 1e6 ? `${Math.round(bytes / 1e6)} MB` : `${Math.ceil(bytes / 1e3)} kB`;
 }
 
-export function formatSpeed(perSecond: number): string {
+/** @param {number} perSecond */
+export function formatSpeed(perSecond) {
   if (!Number.isFinite(perSecond)) return '–';
   return perSecond >= 100 ? Math.round(perSecond).toLocaleString('en') : perSecond.toFixed(1);
 }
 
-export function formatTime(seconds: number): string {
+/** @param {number} seconds */
+export function formatTime(seconds) {
   return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, '0')}`;
 }
 
-export function formatDevice({device, threads}: Backend): string {
+/** @param {Backend} backend */
+export function formatDevice({device, threads}) {
   return device === 'webgpu' ? 'WebGPU' : `CPU, ${threads} ${threads === 1 ? 'thread' : 'threads'}`;
 }
