@@ -58,6 +58,9 @@ if(EMSCRIPTEN)
   return()
 endif()
 
+quern_layer(server USES client LIBRARIES PkgConfig::httplib nlohmann_json::nlohmann_json ZLIB::ZLIB)
+include(cmake/page.cmake)
+
 # These only describe graphs and reports. Optimising them would double the layers' build time.
 if(CMAKE_UNITY_BUILD AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
   set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -11,7 +11,7 @@ set_target_properties(quern PROPERTIES
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp src/cli/*.h)
 add_executable(quern_cli ${cli_sources})
 target_link_libraries(quern_cli PRIVATE
-  quern_client quern::quern CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
+  quern_server quern_client quern::quern CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 target_link_options(quern_cli PRIVATE LINKER:--gc-sections)
 set_target_properties(quern_cli PROPERTIES OUTPUT_NAME quern BUILD_RPATH_USE_ORIGIN ON)
 # Optimising CLI11 takes longer than compiling the rest of the program, and gains nothing.

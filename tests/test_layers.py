@@ -8,7 +8,7 @@ ROOT = Path(__file__).resolve().parent.parent
 # Those that are not static libraries of their own.
 OTHERS = {
     "api": ["generation", "speech", "vision", "check", "chat", "hub", "import", "convert", "adapt"],
-    "cli": ["client"],
+    "cli": ["server", "client"],
     "web": ["api", "client"],
     "backends/cpu": ["backends/kit"],
     "backends/cuda": ["backends/kit"],

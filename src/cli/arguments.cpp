@@ -200,7 +200,7 @@ void add_input(App& app, Arguments& to) {
   add_text(app, "-f,--file", to.file, "FILE", "The text, from a file; - is standard input")->excludes(prompt);
 }
 
-void add_sampler(App& app, SamplerArguments& to) {
+void add_sampler(App& app, client::Sampling& to) {
   for (Option* option : {
            add_number(app, "--temp,--temperature", to.temperature, 0, 1e6,
                       "0 always picks the likeliest [0.8]"),
@@ -245,6 +245,29 @@ void declare_run(App& app, Arguments& to) {
   app.footer(
       "Without -p or -f, the text is what is piped in; in a terminal, a chat starts.\n"
       "A file's or pipe's last line break is dropped.");
+}
+
+void declare_serve(App& app, Arguments& to) {
+  ServeArguments& serve = to.serve;
+  add_model(app, to);
+  add_text(app, "--host", serve.host, "ADDRESS", "Where to listen [127.0.0.1]");
+  add_number(app, "--port", serve.port, 0, 65535, "0 picks a free one [8080]");
+  add_number(app, "--parallel", serve.parallel, 1, 4096, "Slots, or replies at once; also spelled -np [8]");
+  add_number(app, "--queue", serve.queue, 0, 65536, "The most that may wait for each model [128]");
+  add_text(app, "--api-key", serve.api_key, "KEY", "What clients must send [QUERN_API_KEY, or none]");
+  add_text(app, "--cors", serve.origins, "ORIGIN,...", "Sites whose pages may call the API; * for all");
+  add_text(app, "--allow-host", serve.hosts, "NAME,...", "Names that lead to loopback, such as a proxy's");
+  add_text(app, "-a,--alias", serve.alias, "NAME", "What the API calls MODEL [its own name]");
+  app.add_flag("--any-model-name", serve.takes_any_name, "Answer whichever model a request names");
+  app.add_flag("--embeddings,--embedding", serve.embeds, "MODEL embeds, though it is a language model");
+  add_text(app, "--embedding-model", serve.embedding_model, "MODEL", "One to serve beside MODEL");
+  add_text(app, "--speech-model", serve.speech_model, "MODEL", "Likewise");
+  add_number(app, "--audio-limit", serve.audio_seconds, 1, most_tokens, "A recording's seconds [3600]");
+  add_number(app, "-n,--n-predict", to.max_tokens, -2, most_tokens, "max_tokens, if a request has none");
+  add_text(app, "--chat-template-file", to.chat_template_file, "FILE", "In place of the model's template");
+  add_engine(app, to, "Each slot's context in tokens [as trained, up to 8192]");
+  add_threads(app, to);
+  add_sampler(app, to.sampler);
 }
 
 void declare_embed(App& app, Arguments& to) {
@@ -415,6 +438,7 @@ struct Command {
 
 constexpr Command commands[] = {
     {"run", "Answer a prompt, or chat", declare_run, run_command},
+    {"serve", "Answer OpenAI's HTTP API, for many users", declare_serve, serve_command},
     {"transcribe", "Turn speech into text or subtitles", declare_transcribe, transcribe_command},
     {"classify", "Name what an image shows", declare_classify, classify_command},
     {"embed", "Turn texts into vectors, as JSON", declare_embed, embed_command},
@@ -435,9 +459,9 @@ constexpr Command commands[] = {
 // llama.cpp has long names with one dash, which CLI11 would read as a letter and its value.
 std::string with_two_dashes(const std::string& word, const App& app) {
   constexpr std::pair<std::string_view, const char*> aliases[] = {
-      {"-hf", "--hf-repo"},     {"-ngl", "--gpu-layers"}, {"-sys", "--system"},
-      {"-no-cnv", "--raw"},     {"-dev", "--device"},     {"-ub", "--ubatch-size"},
-      {"-ctk", "--cache-type"}, {"-ctv", "--cache-type"}, {"-cmoe", "--cpu-experts"}};
+      {"-hf", "--hf-repo"},     {"-ngl", "--gpu-layers"},  {"-sys", "--system"},     {"-np", "--parallel"},
+      {"-no-cnv", "--raw"},     {"-dev", "--device"},      {"-ub", "--ubatch-size"}, {"-ctk", "--cache-type"},
+      {"-ctv", "--cache-type"}, {"-cmoe", "--cpu-experts"}};
   for (const auto& [alias, name] : aliases) {
     if (word == alias && app.get_option_no_throw(name) != nullptr) return name;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "client/sampling.h"
 
 namespace quern::cli {
 
@@ -16,17 +17,20 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The defaults are llama.cpp's.
-struct SamplerArguments {
-  float temperature = 0.8F;
-  int32_t top_k = 40;
-  float top_p = 0.95F;
-  float min_p = 0.05F;
-  float repeat_penalty = 1;
-  float frequency_penalty = 0;
-  float presence_penalty = 0;
-  int32_t penalty_window = 64;
-  int64_t seed = -1;  // random
+struct ServeArguments {
+  std::string host = "127.0.0.1";
+  int32_t port = 8080;
+  int32_t parallel = 8;
+  int32_t queue = 128;
+  std::string alias;
+  bool takes_any_name = false;
+  bool embeds = false;
+  std::string embedding_model;
+  std::string speech_model;
+  int32_t audio_seconds = 3600;
+  std::optional<std::string> api_key;
+  std::string origins;
+  std::string hosts;
 };
 
 struct BenchArguments {
@@ -125,7 +129,8 @@ struct Arguments {
   std::optional<std::string> system;
   std::optional<std::string> chat_template_file;
   std::vector<std::string> stop_strings;
-  SamplerArguments sampler;
+  client::Sampling sampler;
+  ServeArguments serve;
 
   bool add_special = false;         // tokenize
   bool literal = false;             // tokenize

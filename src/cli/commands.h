@@ -7,6 +7,7 @@
 namespace quern::cli {
 
 void run_command(const Arguments& arguments, Console& console);
+void serve_command(const Arguments& arguments, Console& console);
 void embed_command(const Arguments& arguments, Console& console);
 void tokenize_command(const Arguments& arguments, Console& console);
 void logits_command(const Arguments& arguments, Console& console);

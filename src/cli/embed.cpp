@@ -10,8 +10,6 @@
 namespace quern::cli {
 namespace {
 
-using Embedder = std::unique_ptr<quern_embedder, Release<quern_embedder_free>>;
-
 int32_t pooling_named(const std::string& name) {
   constexpr std::array names = {"", "mean", "cls", "last"};
   const auto found = std::ranges::find(names, name);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <exception>
-#include <random>
 
 #include "cli/commands.h"
 #include "cli/conversation.h"
@@ -11,23 +10,6 @@
 namespace quern::cli {
 namespace {
 
-quern_generate_options sampling(const SamplerArguments& sampler) {
-  quern_generate_options options{sizeof options};
-  // The C API reads a zero as "the default", where llama.cpp means an empty window or an empty share.
-  if (sampler.penalty_window != 0) {
-    options.penalty_window = sampler.penalty_window;
-    options.repeat_penalty = sampler.repeat_penalty;
-    options.frequency_penalty = sampler.frequency_penalty;
-    options.presence_penalty = sampler.presence_penalty;
-  }
-  options.top_k = sampler.top_p == 0 ? 1 : sampler.top_k;
-  options.top_p = sampler.top_p;
-  options.min_p = sampler.min_p;
-  options.temperature = sampler.temperature;
-  options.seed = sampler.seed >= 0 ? sampler.seed : std::random_device()();
-  return options;
-}
-
 // Streams a model's replies to standard output.
 class Speaker {
  public:
@@ -37,7 +19,7 @@ class Speaker {
         tokenizer_(tokenizer),
         arguments_(arguments),
         console_(console),
-        options_(sampling(arguments.sampler)) {
+        options_(options_for(arguments.sampler)) {
     for (const std::string& stop : arguments.stop_strings) stops_.push_back(stop.c_str());
     options_.reporter = console.reporter();
     options_.flags = is_chat ? QUERN_NEW_TEXT : 0;

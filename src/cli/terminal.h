@@ -1,4 +1,4 @@
-// The program's only OS-specific code: signals, the standard streams and reading from any kind of file.
+// The program's OS-specific code, but for the server's: signals, standard streams and any kind of file.
 #pragma once
 
 #include <cstddef>

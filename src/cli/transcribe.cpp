@@ -7,12 +7,10 @@
 #include "cli/commands.h"
 #include "cli/library.h"
 #include "cli/terminal.h"
-#include "cli/transcript_format.h"
+#include "client/transcript_format.h"
 
 namespace quern::cli {
 namespace {
-
-using SpeechModel = std::unique_ptr<quern_speech_model, Release<quern_speech_model_free>>;
 
 // Checked before the model is downloaded or loaded.
 std::string audio_path(const Arguments& arguments) {
@@ -65,17 +63,21 @@ quern_transcribe_options transcribe_options(const Arguments& arguments, Console&
           .seed = static_cast<uint64_t>(asked.seed)};
 }
 
-std::string format_name(const Arguments& arguments) {
-  if (!arguments.transcribe.format.empty()) return arguments.transcribe.format;
+TranscriptFormat::Kind format_kind(const Arguments& arguments) {
+  if (const std::string& name = arguments.transcribe.format; !name.empty()) {
+    if (const auto kind = TranscriptFormat::kind_named(name)) return *kind;
+    throw UsageError(fmt::format("--format takes txt, srt, vtt or json, not \"{}\"", name));
+  }
   const std::string extension = ascii_lower(to_utf8(path_from_utf8(arguments.output).extension()));
-  return extension == ".srt" || extension == ".vtt" || extension == ".json" ? extension.substr(1) : "txt";
+  return TranscriptFormat::kind_named(extension.empty() ? "" : extension.substr(1))
+      .value_or(TranscriptFormat::Kind::txt);
 }
 
 // Goes to standard output as it comes, or to a file when it is whole.
 class Transcript {
  public:
   Transcript(const Arguments& arguments, Console& console)
-      : console_(console), format_(format_name(arguments)) {
+      : console_(console), format_(format_kind(arguments)) {
     if (!arguments.output.empty() && arguments.output != "-") file_.emplace(path_from_utf8(arguments.output));
   }
 

@@ -79,7 +79,7 @@ json Session::load_text(const client::Source& source, quern_model_options option
 }
 
 json Session::load_speech(const client::Source& source, const quern_model_options& options) {
-  speech_ = make<SpeechModel>(quern_speech_model_load, runtime_.get(), source.get(), &options);
+  speech_ = make<client::SpeechModel>(quern_speech_model_load, runtime_.get(), source.get(), &options);
   quern_speech_model_info info = {sizeof info};
   call(quern_speech_model_get_info, speech_.get(), &info);
   json result = description("speech", info, threads_);

@@ -15,8 +15,6 @@ class Session {
   json serve(const json& request, std::span<const float> samples);
 
  private:
-  using SpeechModel = std::unique_ptr<quern_speech_model, client::Release<quern_speech_model_free>>;
-
   json load(const json& request);
   json load_text(const client::Source& source, quern_model_options options, int64_t context_tokens);
   json load_speech(const client::Source& source, const quern_model_options& options);
@@ -31,7 +29,7 @@ class Session {
   client::Tokenizer tokenizer_;
   client::Model model_;
   client::Context context_;
-  SpeechModel speech_;
+  client::SpeechModel speech_;
   int32_t threads_ = 0;
 };
 

@@ -11,7 +11,7 @@ import time
 import pytest
 from scripted_model import write_scripted
 
-COMMANDS = ["run", "tokenize", "logits", "perplexity", "bench", "inspect", "devices", "convert"]
+COMMANDS = ["run", "serve", "tokenize", "logits", "perplexity", "bench", "inspect", "devices", "convert"]
 
 
 def limited(kind, size):
@@ -55,6 +55,10 @@ def test_help(quern, command):
         ("run M -p x --gpu-memory 6X", "--gpu-memory"),
         ("run M -p x --gpu-memory 0", "--gpu-memory"),
         ("run M -p x --top-p 1.1", "--top-p"),
+        ("serve M --port 65536", "--port"),
+        ("serve M -np 0", "--parallel"),
+        ("serve M --cors example.org", "--cors"),
+        ("serve M --api-key 100%", "--api-key"),
         ("logits M --tokens 1", "--output"),
         ("logits M -o x.npy", "--tokens"),
         ("logits M -o x.npy --tokens 1,,2", "--tokens"),

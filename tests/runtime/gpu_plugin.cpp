@@ -1,7 +1,9 @@
 // The CPU's baseline kernels as two GPUs, which fail if they are given more than their memory holds.
 // QUERN_TEST_GPU0 and QUERN_TEST_GPU1 give their free bytes, or say "busy". With QUERN_TEST_MOST_COPIED, a
-// run fails if it must copy more bytes than that to the host.
+// run fails if it must copy more bytes than that to the host. While the file that QUERN_TEST_UNPLUGGED names
+// exists, every run and allocation fails.
 #include <atomic>
+#include <filesystem>
 
 #include "backends/cpu/lowering.h"
 #include "backends/cpu/program.h"
@@ -16,9 +18,15 @@ int64_t bytes_from(const char* variable) {
   return text ? std::stoll(*text) : int64_t{1} << 40;
 }
 
+void check_plugged_in() {
+  const std::optional<std::string> path = environment_variable("QUERN_TEST_UNPLUGGED");
+  if (path && std::filesystem::exists(*path)) fail(Code::device, "this GPU is unplugged");
+}
+
 class Allocation {
  public:
   Allocation(std::atomic<int64_t>& free, int64_t bytes) : free_(free), bytes_(bytes) {
+    check_plugged_in();
     if (bytes > free) fail(Code::out_of_memory, "the test GPU lacks {} bytes", bytes - free);
     free -= bytes;
   }
@@ -44,6 +52,7 @@ class Instance final : public kit::Instance {
   }
 
   void submit(const kit::Run& run) override {
+    check_plugged_in();
     int64_t copied = 0;
     for (size_t index = 0; index < outputs_.size(); ++index) {
       const bool wanted = run.outputs[index] != nullptr;

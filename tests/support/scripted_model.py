@@ -32,9 +32,10 @@ def next_logits():
 
 
 def write_scripted(
-    path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0, suppressed=()
+    path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0, extra=(), suppressed=()
 ):
-    """With `noise` in the layer's weights, earlier tokens matter too."""
+    """With `noise` in the layer's weights, earlier tokens matter too. `extra` is more (token, type)."""
+    tokens = TOKENS + [text for text, _ in extra]
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(4096)
     writer.add_block_count(1)
@@ -44,9 +45,9 @@ def write_scripted(
     writer.add_layer_norm_rms_eps(1e-12)
     if tokenizer:
         writer.add_tokenizer_model("llama")
-        writer.add_token_list(TOKENS)
-        writer.add_token_types([2, 3, 3] + [6] * 256 + [1, 1])
-        writer.add_token_scores([0.0] * len(TOKENS))
+        writer.add_token_list(tokens)
+        writer.add_token_types([2, 3, 3] + [6] * 256 + [1, 1] + [kind for _, kind in extra])
+        writer.add_token_scores([0.0] * len(tokens))
         writer.add_bos_token_id(BOS)
         writer.add_eos_token_id(EOS)
         writer.add_add_bos_token(True)
@@ -55,7 +56,7 @@ def write_scripted(
         if template:
             writer.add_chat_template(template)
     if weights:
-        one_hot = np.eye(len(TOKENS), WIDTH)
+        one_hot = np.eye(len(tokens), WIDTH)
         logits = next_logits() if logits is None else logits
         tensors = {"token_embd": one_hot, "output": logits.T @ one_hot / np.sqrt(WIDTH)}
         tensors |= {name: np.ones(WIDTH) for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]}

@@ -3,12 +3,12 @@
 import json
 import os
 import runpy
-import shutil
 import threading
 import time
 from pathlib import Path
 
 import pytest
+from chromium import start_chromium
 from mock_hub import MockHub
 from program import Program
 from scripted_model import write_scripted
@@ -16,14 +16,6 @@ from scripted_model import write_scripted
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGE = Path(os.environ.get("QUERN_PACKAGE", ROOT / "build/web/site"))
 Site = runpy.run_path(str(ROOT / "web/serve.py"))["Site"]
-
-FLAGS = [
-    *["--headless", "--enable-unsafe-webgpu", "--disable-quic", "--no-first-run", "--disable-sync"],
-    *["--disable-background-networking", "--disable-component-update", "--window-size=1280,800"],
-    "--use-webgpu-adapter=swiftshader",
-    # So that a mistake cannot reach beyond the tests' own servers.
-    *["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-]
 
 # What scripts may use, besides `quern` and `given`. Warnings and progress of calls with `watched` are kept.
 PRELUDE = """
@@ -117,18 +109,7 @@ def need(package):
 
 @pytest.fixture(scope="session")
 def browser(package):
-    from selenium.webdriver import Chrome, ChromeOptions, ChromeService
-
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not program or not driver:
-        pytest.skip("there is no chromium or no chromedriver")
-    options = ChromeOptions()
-    options.binary_location = program
-    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    # The other tests hide all Vulkan drivers, which would hide the browser's own software one.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("VK_")}
-    with Chrome(options, ChromeService(driver, env=environment)) as chromium:
+    with start_chromium() as chromium:
         chromium.set_script_timeout(100)
         yield chromium
 

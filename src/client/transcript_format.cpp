@@ -1,4 +1,4 @@
-#include "cli/transcript_format.h"
+#include "client/transcript_format.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,8 @@
 
 #include "base/ascii.h"
 #include "base/json_string.h"
-#include "cli/arguments.h"
 
-namespace quern::cli {
+namespace quern::client {
 namespace {
 
 // A line break could end a cue, and other control characters could steer a terminal.
@@ -65,12 +64,10 @@ std::string as_json(const quern_segment& segment) {
 
 }  // namespace
 
-TranscriptFormat::TranscriptFormat(std::string_view name) {
+std::optional<TranscriptFormat::Kind> TranscriptFormat::kind_named(std::string_view name) {
   constexpr std::array<std::string_view, 4> names = {"txt", "srt", "vtt", "json"};
   const auto index = std::ranges::find(names, name) - names.begin();
-  if (index == std::ssize(names))
-    throw UsageError(fmt::format("--format takes txt, srt, vtt or json, not \"{}\"", name));
-  kind_ = static_cast<Kind>(index);
+  return index < std::ssize(names) ? std::optional(static_cast<Kind>(index)) : std::nullopt;
 }
 
 std::string TranscriptFormat::heading() const {
@@ -100,4 +97,4 @@ std::string TranscriptFormat::finish() const {
                      json_string(text_));
 }
 
-}  // namespace quern::cli
+}  // namespace quern::client

@@ -4,15 +4,18 @@
 #include <quern/speech.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
-namespace quern::cli {
+namespace quern::client {
 
 class TranscriptFormat {
  public:
-  // Throws UsageError unless `name` is txt, srt, vtt or json.
-  explicit TranscriptFormat(std::string_view name);
+  enum class Kind : uint8_t { txt, srt, vtt, json };
+  static std::optional<Kind> kind_named(std::string_view name);
+
+  explicit TranscriptFormat(Kind kind) : kind_(kind) {}
 
   // Each gives the next piece of the file. Any heading comes with the first, so an early failure writes
   // nothing.
@@ -20,8 +23,6 @@ class TranscriptFormat {
   std::string finish() const;
 
  private:
-  enum class Kind : uint8_t { txt, srt, vtt, json };
-
   std::string heading() const;
 
   Kind kind_;
@@ -30,4 +31,4 @@ class TranscriptFormat {
   std::string text_;      // of all, for JSON
 };
 
-}  // namespace quern::cli
+}  // namespace quern::client

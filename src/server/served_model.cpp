@@ -1,0 +1,153 @@
+#include "server/served_model.h"
+
+#include <array>
+
+namespace quern::server {
+namespace {
+
+template <class Info>
+void note_device(const Info& info, ServedModel::Facts& facts) {
+  facts.device = info.device;
+  facts.device_description = info.device_description;
+  facts.device_variant = info.device_variant;
+}
+
+}  // namespace
+
+const char* name_of(Task task) {
+  return std::array{"language", "embedding", "speech"}[static_cast<size_t>(task)];
+}
+
+quern_batcher_info Engine::batcher_info() const {
+  quern_batcher_info info{sizeof info};
+  client::call(quern_batcher_get_info, batcher.get(), &info);
+  return info;
+}
+
+ServedModel::ServedModel(const client::Runtime& runtime, ModelSetup setup, Log log)
+    : runtime_(runtime),
+      setup_(std::move(setup)),
+      log_(std::move(log)),
+      task_(setup_.task.value_or(Task::language)),
+      quiet_reporter_{.size = sizeof quiet_reporter_, .user = &is_closing_} {
+  setup_.options.context = &setup_.context;
+  state_.engine = setup_.task ? load(facts_) : load_for_own_task();
+  if (task_ == Task::language) dialect_ = find_dialect(*vocabulary_);
+  queue_.set_capacity(facts_.slots + setup_.most_waiting);
+
+  quiet_reporter_.on_progress = [](void* is_closing, const char*, uint64_t, uint64_t) {
+    return *static_cast<std::atomic<bool>*>(is_closing) ? 0 : 1;
+  };
+  setup_.options.reporter = setup_.context.reporter = &quiet_reporter_;
+  recovery_ = std::thread([this] { recover(); });
+}
+
+ServedModel::~ServedModel() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_closing_ = true;
+  }
+  changed_.notify_all();
+  recovery_.join();
+}
+
+// The library says what a model is for only by refusing it for another task, which it does before any work.
+std::shared_ptr<Engine> ServedModel::load_for_own_task() {
+  try {
+    return load(facts_);
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    const bool embeds = message.ends_with("`quern embed`");
+    if (!embeds && !message.ends_with("`quern transcribe`")) throw;
+    task_ = embeds ? Task::embedding : Task::speech;
+  }
+  return load(facts_);
+}
+
+std::shared_ptr<Engine> ServedModel::load(Facts& facts) {
+  using namespace client;
+  const quern_source* source = setup_.source.get();
+  const auto load_vocabulary = [&] {
+    if (vocabulary_) return;
+    const quern_tokenizer_options options{sizeof options, setup_.options.reporter,
+                                          setup_.chat_template ? setup_.chat_template->c_str() : nullptr};
+    vocabulary_ = std::make_unique<Vocabulary>(make<Tokenizer>(quern_tokenizer_load, source, &options));
+  };
+  auto engine = std::make_shared<Engine>();
+  if (task_ == Task::language) {
+    const auto model = make<Model>(quern_model_load, runtime_.get(), source, &setup_.options);
+    load_vocabulary();
+    engine->batcher = make<decltype(engine->batcher)>(quern_batcher_create, model.get(),
+                                                      vocabulary_->handle(), &setup_.context);
+    note_device(info_of(model), facts);
+    facts.vocabulary_size = info_of(model).vocabulary_size;
+    facts.slots = engine->batcher_info().sequences;
+    facts.context_tokens = engine->batcher_info().context_tokens;
+  } else if (task_ == Task::embedding) {
+    const quern_embedder_options options{sizeof options, &setup_.options};
+    engine->embedder = make<Embedder>(quern_embedder_load, runtime_.get(), source, &options);
+    load_vocabulary();
+    quern_embedder_info info{sizeof info};
+    call(quern_embedder_get_info, engine->embedder.get(), &info);
+    note_device(info, facts);
+    facts.vocabulary_size = vocabulary_->size();
+    facts.context_tokens = info.most_tokens;
+    facts.dimensions = info.dimensions;
+  } else {
+    engine->speech = make<SpeechModel>(quern_speech_model_load, runtime_.get(), source, &setup_.options);
+    quern_speech_model_info info{sizeof info};
+    call(quern_speech_model_get_info, engine->speech.get(), &info);
+    note_device(info, facts);
+  }
+  return engine;
+}
+
+ServedModel::State ServedModel::state() const {
+  const std::lock_guard lock(mutex_);
+  return state_;
+}
+
+void ServedModel::lose(Engine& engine, const std::string& failure) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (state_.engine.get() != &engine) return;
+    state_.failure = failure;
+    ++state_.losses;
+    engine.is_lost = true;
+    lost_ = std::move(state_.engine);
+  }
+  log_(fmt::format("warning: {} has lost its device, and will be loaded again: {}", name(), failure));
+  changed_.notify_all();
+}
+
+void ServedModel::recover() {
+  using namespace std::chrono_literals;
+  std::unique_lock lock(mutex_);
+  const auto rest = [&](auto time) {
+    return !changed_.wait_for(lock, time, [&] { return is_closing_.load(); });
+  };
+  while (true) {
+    changed_.wait(lock, [&] { return is_closing_ || !state_.engine; });
+    // The device may not have room for the model twice. Freeing it can take as long as a call that fails, so
+    // this thread is the last to hold it.
+    while (lost_.use_count() > 1 && rest(10ms)) continue;
+    if (is_closing_) return;
+    std::shared_ptr<Engine> engine = std::move(lost_);
+    lock.unlock();
+    engine.reset();
+    std::string failure;
+    try {
+      Facts unused;
+      engine = load(unused);
+      log_(fmt::format("{} is back", name()));
+    } catch (...) {
+      failure = current_error().what();
+    }
+    lock.lock();
+    state_.engine = std::move(engine);
+    state_.failure = failure;
+    rest(1s);  // also after a success, since a device may load well and then fail each run
+  }
+}
+
+}  // namespace quern::server
