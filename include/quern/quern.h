@@ -5,7 +5,7 @@
  * or aborts.
  *
  * Handles may be freed in any order, and freeing NULL does nothing. Contexts, graphs and instances are for
- * one thread at a time; every other handle is immutable and may be shared between threads.
+ * one thread at a time; every other handle may be shared between threads, unless its header says otherwise.
  *
  * A struct's first member is its size, so that later versions can add members. In an options struct, zero
  * asks for the default unless its comment says otherwise, and so does a NULL pointer to the whole struct:
@@ -128,6 +128,16 @@ QUERN_API quern_status quern_source_check(const quern_source* source, quern_erro
 /* {"metadata": {...}, "tensors": [{"name", "type", "shape", "bytes"}]}, with shapes outermost first. Names
  * are GGUF's, except for a lone safetensors file or a folder of an unsupported model, which keep theirs. */
 QUERN_API quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error);
+
+/* A language model can embed too. */
+typedef enum quern_task {
+  QUERN_TASK_TEXT = 0,
+  QUERN_TASK_SPEECH = 1,
+  QUERN_TASK_IMAGE = 2,
+  QUERN_TASK_EMBEDDING = 3
+} quern_task;
+/* What a model that passes quern_source_check is for. */
+QUERN_API quern_status quern_source_get_task(const quern_source* source, int32_t* task, quern_error** error);
 
 typedef struct quern_adapter_options {
   size_t size;
@@ -351,8 +361,8 @@ typedef struct quern_generate_options {
   int (*on_token)(void* user, const quern_token_event* event);
 
   /* The reply is JSON that satisfies this schema, unless a limit or a stop string cuts it short. "{}" allows
-   * any value. A keyword that quern cannot guarantee gives QUERN_UNSUPPORTED; docs/serving.md lists those it
-   * can. */
+   * any value. A keyword that quern cannot guarantee gives QUERN_UNSUPPORTED; docs/json-schemas.md lists
+   * those it can. */
   const char* json_schema;
   const quern_logit_bias* biases; /* added before the penalties */
   size_t bias_count;

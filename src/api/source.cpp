@@ -202,6 +202,14 @@ quern_status quern_source_check(const quern_source* source, quern_error** error)
   return guarded(error, [&] { workload_of(*required(source, "source")->tensors()); });
 }
 
+quern_status quern_source_get_task(const quern_source* source, int32_t* task, quern_error** error) {
+  static_assert(static_cast<int>(Task::embedding) == QUERN_TASK_EMBEDDING);
+  return guarded(error, [&] {
+    auto& result = cleared(task, "task");
+    result = static_cast<int32_t>(task_of(*required(source, "source")->tensors()));
+  });
+}
+
 quern_status quern_source_describe(const quern_source* source, char** json, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(json, "json");

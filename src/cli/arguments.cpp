@@ -258,7 +258,7 @@ void declare_serve(App& app, Arguments& to) {
   add_text(app, "--cors", serve.origins, "ORIGIN,...", "Sites whose pages may call the API; * for all");
   add_text(app, "--allow-host", serve.hosts, "NAME,...", "Names that lead to loopback, such as a proxy's");
   add_text(app, "-a,--alias", serve.alias, "NAME", "What the API calls MODEL [its own name]");
-  app.add_flag("--any-model-name", serve.takes_any_name, "Answer whichever model a request names");
+  app.add_flag("--strict-model-name", serve.checks_names, "Refuse a request that names another model");
   app.add_flag("--embeddings,--embedding", serve.embeds, "MODEL embeds, though it is a language model");
   add_text(app, "--embedding-model", serve.embedding_model, "MODEL", "One to serve beside MODEL");
   add_text(app, "--speech-model", serve.speech_model, "MODEL", "Likewise");

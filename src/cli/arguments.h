@@ -23,7 +23,7 @@ struct ServeArguments {
   int32_t parallel = 8;
   int32_t queue = 128;
   std::string alias;
-  bool takes_any_name = false;
+  bool checks_names = false;
   bool embeds = false;
   std::string embedding_model;
   std::string speech_model;

@@ -27,7 +27,7 @@ server::Settings server_settings(const Arguments& arguments) {
       .api_key = given.api_key.value_or(environment_variable("QUERN_API_KEY").value_or("")),
       .origins = lower_case_list(given.origins),
       .hosts = lower_case_list(given.hosts),
-      .takes_any_name = given.takes_any_name,
+      .checks_names = given.checks_names,
       .audio_seconds = given.audio_seconds,
       .max_tokens = std::max<int64_t>(arguments.max_tokens, -1),
       .sampling = arguments.sampler};

@@ -12,6 +12,15 @@ void note_device(const Info& info, ServedModel::Facts& facts) {
   facts.device_variant = info.device_variant;
 }
 
+// Loading an image model as a language model gives the error that it deserves.
+Task own_task(const client::Source& source) {
+  int32_t task = 0;
+  client::call(quern_source_get_task, source.get(), &task);
+  return task == QUERN_TASK_SPEECH      ? Task::speech
+         : task == QUERN_TASK_EMBEDDING ? Task::embedding
+                                        : Task::language;
+}
+
 }  // namespace
 
 const char* name_of(Task task) {
@@ -28,10 +37,10 @@ ServedModel::ServedModel(const client::Runtime& runtime, ModelSetup setup, Log l
     : runtime_(runtime),
       setup_(std::move(setup)),
       log_(std::move(log)),
-      task_(setup_.task.value_or(Task::language)),
+      task_(setup_.task ? *setup_.task : own_task(setup_.source)),
       quiet_reporter_{.size = sizeof quiet_reporter_, .user = &is_closing_} {
   setup_.options.context = &setup_.context;
-  state_.engine = setup_.task ? load(facts_) : load_for_own_task();
+  state_.engine = load(facts_);
   if (task_ == Task::language) dialect_ = find_dialect(*vocabulary_);
   queue_.set_capacity(facts_.slots + setup_.most_waiting);
 
@@ -49,19 +58,6 @@ ServedModel::~ServedModel() {
   }
   changed_.notify_all();
   recovery_.join();
-}
-
-// The library says what a model is for only by refusing it for another task, which it does before any work.
-std::shared_ptr<Engine> ServedModel::load_for_own_task() {
-  try {
-    return load(facts_);
-  } catch (const Error& error) {
-    const std::string_view message = error.what();
-    const bool embeds = message.ends_with("`quern embed`");
-    if (!embeds && !message.ends_with("`quern transcribe`")) throw;
-    task_ = embeds ? Task::embedding : Task::speech;
-  }
-  return load(facts_);
 }
 
 std::shared_ptr<Engine> ServedModel::load(Facts& facts) {

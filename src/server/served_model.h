@@ -85,7 +85,6 @@ class ServedModel {
 
  private:
   std::shared_ptr<Engine> load(Facts& facts);
-  std::shared_ptr<Engine> load_for_own_task();
   void recover();
 
   const client::Runtime& runtime_;

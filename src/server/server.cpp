@@ -159,7 +159,6 @@ class Service {
     for (const ServedModel* model : models_) {
       if (std::ranges::count(model->names(), name) > 0) return {describe(*model)};
     }
-    if (settings_.takes_any_name) return {describe(*models_.front())};
     throw ApiError(404, fmt::format("there is no model \"{}\": /v1/models lists them", printable(name)),
                    "model", "model_not_found");
   }

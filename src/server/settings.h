@@ -14,7 +14,7 @@ struct Settings {
   std::string api_key;               // empty: none is asked for
   std::vector<std::string> origins;  // whose pages may call the API; "*" is all
   std::vector<std::string> hosts;    // names that may lead to loopback, besides its own
-  bool takes_any_name = false;       // as a request's `model`
+  bool checks_names = false;         // in a request's `model`
   int32_t audio_seconds = 0;         // the longest recording
   // For requests that do not say.
   int64_t max_tokens = -1;

@@ -38,12 +38,12 @@ Visit::Visit(Request& given_request, ServedModel& given_model, const Settings& g
 }
 
 void Visit::check_name(const std::optional<std::string>& name) const {
-  if (!name || name->empty() || settings.takes_any_name || std::ranges::count(model.names(), *name) > 0)
+  if (!name || name->empty() || !settings.checks_names || std::ranges::count(model.names(), *name) > 0)
     return;
   throw ApiError(
       404,
       fmt::format("the {} model here is \"{}\", not \"{}\": ask for that, or start the server with "
-                  "--alias or --any-model-name",
+                  "--alias",
                   name_of(model.task()), model.name(), printable(*name)),
       "model", "model_not_found");
 }

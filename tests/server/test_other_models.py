@@ -16,7 +16,14 @@ pytestmark = real_weights
 @pytest.fixture(scope="module")
 def trio(serve, model, minilm, whisper_tiny):
     with serve(
-        model, "--embedding-model", minilm, "--speech-model", whisper_tiny, "--audio-limit", 40
+        model,
+        "--embedding-model",
+        minilm,
+        "--strict-model-name",
+        "--speech-model",
+        whisper_tiny,
+        "--audio-limit",
+        40,
     ) as server:
         yield server
 

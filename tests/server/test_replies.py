@@ -26,15 +26,18 @@ def test_models(server, model):
     (listed,) = server.client.models.list().data
     assert (listed.id, listed.context_length) == ("scripted.gguf", 256)
     assert server.client.models.retrieve(str(model)) == listed
-    with pytest.raises(openai.NotFoundError) as caught:
-        server.client.chat.completions.create(model="other", messages=[{"role": "user", "content": "?"}])
-    assert caught.value.param == "model" and "scripted.gguf" in caught.value.message
+    with pytest.raises(openai.NotFoundError):
+        server.client.models.retrieve("other")
+    assert server.client.completions.create(model="other", prompt="?").model == "scripted.gguf"
 
 
 def test_the_command_line_sets_names_and_defaults(serve, model):
-    with serve(model, "--alias", "mill/stone", "--any-model-name", "-n", 20, "--temp", 0) as server:
+    with serve(model, "--alias", "mill/stone", "--strict-model-name", "-n", 20, "--temp", 0) as server:
         assert server.client.models.retrieve("mill/stone").id == "mill/stone"
-        reply = server.client.completions.create(model="other", prompt="x")
+        with pytest.raises(openai.NotFoundError) as caught:
+            server.client.completions.create(model="other", prompt="x")
+        assert caught.value.param == "model" and "mill/stone" in caught.value.message
+        reply = server.complete("x")
         assert (reply.model, reply.choices[0].text) == ("mill/stone", "1" * 20)
 
 

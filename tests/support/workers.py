@@ -1,6 +1,5 @@
 """`quern worker` as a process, and a relay that counts what passes to one."""
 
-import re
 import socket
 import subprocess
 import threading
@@ -29,13 +28,10 @@ class Worker:
         while (line := self.process.stderr.readline()) != f"clients: {count}\n":
             assert line.startswith("clients: "), line
 
-    def resident_bytes(self):
-        with open(f"/proc/{self.process.pid}/status") as status:
-            return int(re.search(r"VmRSS:\s*(\d+)", status.read())[1]) << 10
-
     def kill(self):
-        self.process.kill()
-        assert "Sanitizer" not in self.process.communicate()[1]
+        if not self.process.stderr.closed:
+            self.process.kill()
+            assert "Sanitizer" not in self.process.communicate()[1]
 
 
 class Relay:

@@ -6,9 +6,11 @@ import time
 from collections import Counter
 
 import numpy as np
+import openai
 import pytest
 from families import TOKENS, random_model
 from marks import FEW_FORMATS
+from served import Served, wait_until
 from workers import Relay
 
 
@@ -144,6 +146,24 @@ def test_a_worker_that_is_killed_or_frozen_is_named_in_time(quern, worker, tiny)
     assert f"cannot use the worker {ends[signal.SIGSTOP].name}: " in quern.finish(late, 1)[1]
     assert time.monotonic() - start < 15
     assert "check that `quern worker` runs there" in quern.error("plan", tiny, *devices(ends[signal.SIGKILL]))
+
+
+def test_the_server_answers_503_until_its_worker_is_back(quern, worker, model):
+    lender = worker()
+    request = "/v1/chat/completions", {"messages": [{"role": "user", "content": "?"}]}
+    with Served(quern, model, "-c", 4096, *devices(lender)) as server:
+        for _ in range(2):
+            assert server.get(*request)["choices"][0]["message"]["content"] == "Yes€!"
+            stream = server.complete("a", stream=True, max_tokens=4000)
+            next(stream)
+            lender.kill()
+            with pytest.raises(openai.APIError, match=lender.name):
+                list(stream)
+            assert lender.name in server.error(*request, status=503)["message"]
+            assert server.ask("/health").status == 503
+            lender = worker("--port", lender.port)
+            wait_until(lambda: server.ask("/health").status == 200)
+        assert server.chat("?").choices[0].message.content == "Yes€!"
 
 
 def test_tokens_and_certificates(quern, worker, model, certificate):
