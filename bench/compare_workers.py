@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Times a model on two workers of one thread each against one local thread, in alternating rounds."""
+"""Times a model on two workers of one thread each against one local thread, in alternating rounds.
+
+Two local threads show what the second core is worth: much less, if it is a sibling of the first.
+"""
 
 import argparse
 import json
@@ -18,25 +21,26 @@ def output_of(*words: str) -> str:
 
 def compare(quern: str, model: str, remote: str, rounds: int) -> None:
     devices = {"local": ["--device", "cpu", "-t", "1"], "workers": ["--device", remote]}
+    devices["pair"] = ["--device", "cpu", "-t", "2"]
     greedy = ["run", model, "--raw", "-p", "one two three " * 40, "-n", "48", "--temp", "0"]
     if len({output_of(quern, *greedy, *device) for device in devices.values()}) != 1:
         raise SystemExit("the workers' greedy text is not the local one")
-    print("| Test | One local thread | Two workers | Ratio |\n| --- | ---: | ---: | ---: |")
+    print("| Test | One local thread | Two workers | Ratio | Two local threads |\n| --- |" + " ---: |" * 4)
     for test, sizes in TESTS.items():
         speeds: dict[str, list[float]] = defaultdict(list)
         for number in range(rounds):
             for name in sorted(devices, reverse=number % 2 == 1):
                 words = ["bench", model, *sizes, *devices[name], "-r", "1", "--no-warmup", "-o", "json"]
                 speeds[name].append(json.loads(output_of(quern, *words))[0]["avg_ts"])
-        local, shared = (median(speeds[name]) for name in devices)
-        print(f"| {test} | {local:.1f} | {shared:.1f} | {shared / local:.2f} |", flush=True)
+        local, shared, pair = (median(speeds[name]) for name in devices)
+        print(f"| {test} | {local:.1f} | {shared:.1f} | {shared / local:.2f} | {pair:.1f} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("quern")
     parser.add_argument("model")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         command = [given.quern, "worker", "--port", "0", "--device", "cpu", "-t", "1"]

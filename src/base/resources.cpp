@@ -114,13 +114,14 @@ int64_t memory_limit() {
   return std::min(physical, container_limits().memory_bytes.value_or(physical));
 }
 
-int64_t available_memory() {
+int64_t spare_memory() {
   std::ifstream facts("/proc/meminfo");
   int64_t kibibytes = 0;
   for (std::string word; facts >> word;) {
-    if (word == "MemAvailable:" && facts >> kibibytes) return std::min(kibibytes << 10, memory_limit());
+    if (word == "MemAvailable:" && facts >> kibibytes)
+      return std::min(kibibytes << 10, memory_limit()) / 8 * 7;
   }
-  return memory_limit();
+  return memory_limit() / 8 * 7;
 }
 
 }  // namespace quern

@@ -18,8 +18,10 @@ int resolve_thread_count(int asked);
 
 // Physical memory, held to the container's limit.
 int64_t memory_limit();
-// What could be taken now without swapping, held to that.
-int64_t available_memory();
+// Seven eighths of what could be taken now without swapping, within that.
+int64_t spare_memory();
+// Of a GPU's free memory, what no plan counts on: the driver needs room for code and for recorded work.
+inline constexpr int64_t driver_margin = int64_t{512} << 20;
 
 struct ContainerLimits {
   std::optional<int> cpus;  // the quota, rounded up

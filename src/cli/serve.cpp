@@ -131,6 +131,7 @@ void serve_command(const Arguments& arguments, Console& console) {
   if (given.embeds) setup.task = Task::embedding;
   load(std::move(setup));
 
+  widen_thread_stacks();  // cpp-httplib's patterns recurse for each character of a header
   server::serve(listener, models, settings, log, interrupted);
 }
 

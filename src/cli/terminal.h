@@ -11,6 +11,8 @@ namespace quern::cli {
 // second Ctrl-C, while the first is not yet dismissed, ends the program at once with status 1.
 void take_over_signals();
 
+// Later threads get stacks of 16 MiB, whatever `ulimit -s` says.
+void widen_thread_stacks();
 bool interrupted();
 // Fails with Code::cancelled if interrupted.
 void check_interruption();

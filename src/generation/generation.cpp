@@ -85,6 +85,17 @@ const ReplyVocabulary::Arranged& ReplyVocabulary::arranged() const {
   return arranged_;
 }
 
+std::shared_ptr<const CompiledSchema> ReplyVocabulary::compiled(const std::string& schema) const {
+  std::unique_lock lock(mutex_);
+  std::erase_if(schemas_, [](const auto& known) { return known.second.expired(); });
+  if (auto shared = schemas_[schema].lock()) return shared;
+  lock.unlock();
+  auto made = compile_json_schema(schema);
+  lock.lock();
+  schemas_[schema] = made;
+  return made;
+}
+
 Generation::Generation(const Context& context, const ReplyVocabulary& vocabulary,
                        std::span<const int32_t> prompt, const GenerateOptions& options)
     : vocabulary_(vocabulary),
@@ -97,7 +108,8 @@ Generation::Generation(const Context& context, const ReplyVocabulary& vocabulary
       stops_(options.stop_strings),
       detokenizer_(vocabulary.tokenizer, {.skip_control = true, .strip_dummy_prefix = options.new_text}) {
   check_prompt(context, prompt);
-  if (options.json_schema) constraint_.emplace(*options.json_schema, vocabulary.arranged().trie);
+  if (options.json_schema)
+    constraint_.emplace(vocabulary.compiled(*options.json_schema), vocabulary.arranged().trie);
 }
 
 void Generation::start(Context& context, int sequence) {

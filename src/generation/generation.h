@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <mutex>
 
 #include "engine/context.h"
@@ -23,12 +24,16 @@ class ReplyVocabulary {
   };
   // Made on first use, since it takes a while.
   const Arranged& arranged() const;
+  // Replies that have the same schema at the same time share it.
+  std::shared_ptr<const CompiledSchema> compiled(const std::string& schema) const;
 
   const Tokenizer tokenizer;
 
  private:
   mutable std::once_flag arranging_;
   mutable Arranged arranged_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::weak_ptr<const CompiledSchema>> schemas_;
 };
 
 struct LogitBias {

@@ -11,21 +11,32 @@ std::shared_ptr<const TokenTrie> make_token_trie(std::span<const std::string_vie
   return std::make_shared<TokenTrie>(pieces);
 }
 
+struct CompiledSchema {
+  quern::grammar::Grammar grammar;
+};
+
+std::shared_ptr<const CompiledSchema> compile_json_schema(std::string_view schema) {
+  return std::shared_ptr<const CompiledSchema>(new CompiledSchema{grammar::compile_schema(schema)});
+}
+
 struct JsonConstraint::State {
-  State(std::string_view schema, std::shared_ptr<const TokenTrie> trie)
+  State(std::shared_ptr<const CompiledSchema> compiled, std::shared_ptr<const TokenTrie> trie)
       : tokens(std::move(trie)),
-        grammar(grammar::compile_schema(schema)),
+        schema(std::move(compiled)),
+        grammar(schema->grammar),
         masks(grammar, *tokens),
         position(start_of(grammar)) {}
 
   std::shared_ptr<const TokenTrie> tokens;
-  quern::grammar::Grammar grammar;
+  std::shared_ptr<const CompiledSchema> schema;
+  const quern::grammar::Grammar& grammar;
   quern::grammar::Masks masks;
   quern::grammar::Position position;
 };
 
-JsonConstraint::JsonConstraint(std::string_view schema, std::shared_ptr<const TokenTrie> tokens)
-    : state_(std::make_unique<State>(schema, std::move(tokens))) {}
+JsonConstraint::JsonConstraint(std::shared_ptr<const CompiledSchema> schema,
+                               std::shared_ptr<const TokenTrie> tokens)
+    : state_(std::make_unique<State>(std::move(schema), std::move(tokens))) {}
 JsonConstraint::JsonConstraint(JsonConstraint&&) noexcept = default;
 JsonConstraint::~JsonConstraint() = default;
 

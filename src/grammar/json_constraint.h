@@ -12,12 +12,17 @@ class TokenTrie;
 // `pieces` are the tokens' bytes, by id. An empty one is never allowed.
 std::shared_ptr<const TokenTrie> make_token_trie(std::span<const std::string_view> pieces);
 
+// Immutable. A schema that is malformed or that nothing satisfies is Code::invalid_argument, and a keyword
+// that cannot be guaranteed is Code::unsupported. Both name the place.
+struct CompiledSchema;
+std::shared_ptr<const CompiledSchema> compile_json_schema(std::string_view schema);
+
 // For one thread at a time.
 class JsonConstraint {
  public:
-  // A schema that is malformed or that nothing satisfies is Code::invalid_argument, and a keyword that cannot
-  // be guaranteed is Code::unsupported. Both name the place.
-  JsonConstraint(std::string_view schema, std::shared_ptr<const TokenTrie> tokens);
+  JsonConstraint(std::shared_ptr<const CompiledSchema> schema, std::shared_ptr<const TokenTrie> tokens);
+  JsonConstraint(std::string_view schema, std::shared_ptr<const TokenTrie> tokens)
+      : JsonConstraint(compile_json_schema(schema), std::move(tokens)) {}
   JsonConstraint(JsonConstraint&&) noexcept;
   ~JsonConstraint();
 

@@ -177,6 +177,19 @@ std::optional<std::string> format_pattern(std::string_view format) {
   if (format == "time") return "^" + time + "$";
   if (format == "date-time") return "^" + date + "T" + time + "$";
   if (format == "uuid") return R"(^[\dA-Fa-f]{8}(-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}$)";
+  if (format.size() == 5 && format.starts_with("uuid") && format[4] >= '1' && format[4] <= '8') {
+    return R"(^[\da-f]{8}-[\da-f]{4}-)" + std::string(1, format[4]) +
+           R"([\da-f]{3}-[89ab][\da-f]{3}-[\da-f]{12}$)";
+  }
+  if (format == "duration") {
+    const std::string clock = R"(T(\d{1,6}H(\d{1,6}M(\d{1,6}S)?)?|\d{1,6}M(\d{1,6}S)?|\d{1,6}S))";
+    return R"(^P(\d{1,5}W|\d{1,6}D()" + clock + ")?|" + clock + ")$";
+  }
+  const std::string host = R"(([a-z\d][a-z\d-]{0,20}[a-z\d]\.){1,4}[a-z]{2,12})";
+  if (format == "hostname") return "^" + host + "$";
+  if (format == "uri") return "^https?://" + host + R"((/[\w.~-]*)*(\?[\w.~=&+-]*)?(#[\w.~-]*)?$)";
+  if (format == "ipv6")
+    return R"(^([\da-f]{1,4}(:[\da-f]{1,4}){7}|([\da-f]{1,4}:){1,3}(:[\da-f]{1,4}){1,4})$)";
   if (format == "ipv4") return "^" + octet + R"((\.)" + octet + "){3}$";
   if (format == "email") return "^" + word + R"((\.)" + word + ")*@(" + label + R"(\.)+[A-Za-z]{2,}$)";
   return std::nullopt;

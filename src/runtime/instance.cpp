@@ -4,7 +4,6 @@
 #include <set>
 #include <utility>
 
-#include "base/parallel.h"
 #include "base/resources.h"
 #include "runtime/profile.h"
 
@@ -28,7 +27,8 @@ bool spans_machines(const std::deque<Part>& parts) {
 Instance::Instance(std::shared_ptr<const Program> program, ir::Sizes bounds, int threads, bool guarded)
     : program_(std::move(program)), check_(program_->graph(), bounds) {
   const Program::Staging staging = program_->staging(bounds);
-  lanes_.resize(spans_machines(program_->parts()) ? program_->parts().size() : 1);
+  // With runs to spare, a machine need not wait when its neighbour is slow for a moment.
+  lanes_.resize(spans_machines(program_->parts()) ? 2 * program_->parts().size() + 1 : 1);
   for (Lane& lane : lanes_) {
     lane.staging = PageBuffer(staging.bytes, "values that pass between devices: use a smaller batch");
     for (const int64_t offset : staging.offsets)
@@ -65,15 +65,16 @@ Instance::Instance(std::shared_ptr<const Program> program, ir::Sizes bounds, int
 void Instance::run(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs) {
   finish();
   prepare(lanes_[0], sizes, inputs, outputs);
-  do advance(lanes_[0]);
-  while (lanes_[0].next_part < parts_.size());
+  run_parts(lanes_[0]);
 }
 
 void Instance::start(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs) {
   if (stages() == 1) return run(sizes, inputs, outputs);
-  const size_t index = under_way_.empty() ? 0 : (under_way_.back() + 1) % lanes_.size();
-  Lane& lane = lanes_[index];
   try {
+    for (; under_way_.size() + 2 > lanes_.size(); under_way_.pop_front()) under_way_.front().get();
+    Lane& before = lanes_[last_lane_];
+    last_lane_ = (last_lane_ + 1) % lanes_.size();
+    Lane& lane = lanes_[last_lane_];
     prepare(lane, sizes, inputs, outputs);
     lane.kept_inputs.resize(inputs.size());
     for (size_t input = 0; const ir::Id id : program_->graph().inputs()) {
@@ -82,24 +83,29 @@ void Instance::start(ir::Sizes sizes, std::span<const void* const> inputs, std::
       kept.assign(bytes, bytes + 4 * program_->graph()[id].type.elements(sizes));
       lane.homes[id] = kept.data();
     }
-    under_way_.push_back(index);
+    if (!std::exchange(last_is_held_, true)) return;
+    before.passed.resize(parts_.size());
+    for (std::promise<void>& passed : before.passed) lane.may_enter.push_back(passed.get_future());
+    under_way_.push_back(std::async(std::launch::async, [this, &before] { run_parts(before); }));
   } catch (...) {
-    under_way_.clear();
+    drop_all();
     throw;
   }
-  advance_all();
 }
 
 void Instance::finish() {
-  while (!under_way_.empty()) advance_all();
+  try {
+    if (std::exchange(last_is_held_, false)) run_parts(lanes_[last_lane_]);
+    for (; !under_way_.empty(); under_way_.pop_front()) under_way_.front().get();
+  } catch (...) {
+    drop_all();
+    throw;
+  }
 }
 
-void Instance::advance_all() {
-  std::deque<size_t> moving = std::exchange(under_way_, {});
-  parallel_for(static_cast<int>(moving.size()), std::ssize(moving),
-               [&](int64_t index, int /*worker*/) { advance(lanes_[moving[index]]); });
-  if (lanes_[moving.front()].next_part == parts_.size()) moving.pop_front();
-  under_way_ = std::move(moving);
+void Instance::drop_all() {
+  last_is_held_ = false;
+  under_way_.clear();  // which waits for them
 }
 
 void Instance::prepare(Lane& lane, ir::Sizes sizes, std::span<const void* const> inputs,
@@ -122,14 +128,25 @@ void Instance::prepare(Lane& lane, ir::Sizes sizes, std::span<const void* const>
     lane.homes[graph.inputs()[index]] = const_cast<void*>(inputs[index]);
   lane.sizes.assign(sizes.begin(), sizes.end());
   lane.outputs.assign(outputs.begin(), outputs.end());
-  lane.next_part = 0;
+  lane.passed.clear();
+  lane.may_enter.clear();
 }
 
-void Instance::advance(Lane& lane) {
+// A failure passes to the runs behind this one.
+void Instance::run_parts(Lane& lane) {
   const ir::Graph& graph = program_->graph();
-  if (lane.next_part < parts_.size()) run_part(parts_[lane.next_part++], lane);
+  for (size_t part = 0; part < parts_.size(); ++part) {
+    try {
+      if (!lane.may_enter.empty()) lane.may_enter[part].get();
+      run_part(parts_[part], lane);
+    } catch (...) {
+      if (!lane.passed.empty()) lane.passed[part].set_exception(std::current_exception());
+      throw;
+    }
+    if (!lane.passed.empty()) lane.passed[part].set_value();
+  }
   // An output may be an input, or the same as another output.
-  for (size_t index = 0; lane.next_part == parts_.size() && index < lane.outputs.size(); ++index) {
+  for (size_t index = 0; index < lane.outputs.size(); ++index) {
     const ir::Id id = graph.outputs()[index];
     const int64_t bytes = 4 * graph[id].type.elements(lane.sizes);
     if (lane.outputs[index] != nullptr && lane.homes[id] != lane.outputs[index] && bytes > 0)

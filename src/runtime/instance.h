@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <future>
 
 #include "ir/run_check.h"
 #include "runtime/program.h"
@@ -20,11 +21,10 @@ class Instance {
   // not wanted.
   void run(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs);
 
-  // How many runs can be under way at once: one for each part if those are on different machines, or else
-  // one.
-  int64_t stages() const { return std::ssize(lanes_); }
-  // As run(), but only the outputs are needed afterwards, and are not written before finish(). It moves each
-  // earlier run on by one part. If a part fails, all the runs that are under way are dropped.
+  // How many parts can work at once, each on another run: all if they are on different machines, or else one.
+  int64_t stages() const { return lanes_.size() > 1 ? std::ssize(parts_) : 1; }
+  // As run(), but only the outputs are needed afterwards, and may not be written before finish(). Each part
+  // takes the runs in order. If one fails, all that are under way are dropped.
   void start(ir::Sizes sizes, std::span<const void* const> inputs, std::span<void* const> outputs);
   void finish();
 
@@ -42,13 +42,14 @@ class Instance {
     std::vector<int64_t> sizes;
     std::vector<void*> outputs;
     std::vector<std::vector<uint8_t>> kept_inputs;
-    size_t next_part = 0;
+    std::vector<std::promise<void>> passed;    // each part
+    std::vector<std::future<void>> may_enter;  // each part: the last run's `passed`, if that is under way
   };
 
   void prepare(Lane& lane, ir::Sizes sizes, std::span<const void* const> inputs,
                std::span<void* const> outputs);
-  void advance(Lane& lane);
-  void advance_all();
+  void run_parts(Lane& lane);
+  void drop_all();
   void run_part(PartInstance& instance, const Lane& lane);
 
   std::shared_ptr<const Program> program_;
@@ -56,7 +57,9 @@ class Instance {
   std::vector<bool> may_skip_;  // for each output
   std::vector<PartInstance> parts_;
   std::vector<Lane> lanes_;
-  std::deque<size_t> under_way_;  // lanes, oldest first
+  size_t last_lane_ = 0;
+  bool last_is_held_ = false;                // it gets a thread only if another follows
+  std::deque<std::future<void>> under_way_;  // oldest first
 };
 
 }  // namespace quern

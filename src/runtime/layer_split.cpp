@@ -8,7 +8,6 @@
 #include "base/ascii.h"
 #include "base/byte_size.h"
 #include "base/held_warnings.h"
-#include "base/resources.h"
 
 namespace quern {
 namespace {
@@ -35,10 +34,12 @@ struct Room {
 };
 
 Room room_on(const Device& gpu, std::optional<int64_t> budget) {
-  const int64_t free = gpu.free_memory().value_or(gpu.info().is_gpu() ? std::numeric_limits<int64_t>::max()
-                                                                      : available_memory());
+  const int64_t free =
+      gpu.free_memory().value_or(gpu.info().is_gpu() ? std::numeric_limits<int64_t>::max() : spare_memory());
   if (budget && *budget <= free) return {*budget, fmt::format("a budget of {}", size_of(*budget))};
-  if (budget) return {free, fmt::format("{} free", size_of(free))};
+  // A worker has left its own margin.
+  if (budget || gpu.info().is_remote || !gpu.info().is_gpu())
+    return {free, fmt::format("{} free", size_of(free))};
   return {free - driver_margin,
           fmt::format("{} free, of which {} is left to the driver", size_of(free), size_of(driver_margin))};
 }
@@ -109,7 +110,10 @@ class Splitter {
       const double part = rooms[gpu] / std::accumulate(rooms.begin() + gpu, rooms.end(), 0.0);
       fill(gpu, std::llround(part * static_cast<double>(wanted_ - placed())));
     }
-    if (placed() == wanted_) return finish("");
+    if (placed() == wanted_) {
+      const bool leaves_one_out = shares_.size() < gpus_ && wanted_ == layers_;
+      return finish(leaves_one_out ? "by their free memory, not every device gets a layer" : "");
+    }
     left_ = layers_;
     shares_.clear();
     for (size_t gpu = 0; gpu < gpus_; ++gpu) fill(gpu, wanted_ - placed());
@@ -117,7 +121,7 @@ class Splitter {
         fmt::format("the devices have room for {} of the model's {} layers", placed(), layers_);
     if (placed() < wanted_ && (!can_share || target_.gpu.layers))
       fail(Code::out_of_memory, "{}: add a worker, or use a smaller context or batch", shortage);
-    return finish(placed() < wanted_ ? shortage : "");
+    return finish(placed() < wanted_ ? shortage : "a device is short of memory");
   }
 
   std::shared_ptr<Program> finish(const std::string& shortage) {

@@ -4,12 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "base/resources.h"
 #include "runtime/program.h"
 
 namespace quern {
-
-// Of a GPU's free memory, what no plan counts on: the driver needs room for code and for recorded work.
-inline constexpr int64_t driver_margin = int64_t{512} << 20;
 
 // The first node of each layer. A weight's layer is its name up to its first number, as in "blk.7", and a new
 // layer starts where that changes, unless a cache is still in use there. The first layer has all that comes

@@ -83,7 +83,7 @@ void read_chat_options(Fields& fields, Plan& plan, int64_t vocabulary_size) {
 }  // namespace
 
 Response chat_endpoint(const std::shared_ptr<Visit>& visit) {
-  const Json body = parse_json(visit->request.read_body(most_json_bytes));
+  const Json body = parse_json(visit->read_body());
   Fields fields(body);
   Plan plan = read_plan(fields, *visit);
   read_chat_options(fields, plan, visit->model.facts().vocabulary_size);

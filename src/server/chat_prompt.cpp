@@ -27,7 +27,7 @@ Tool read_tool(Fields tool, Json& shown) {
                      {"description", function.text("description").value_or("")},
                      {"parameters", schema}}}});
   if (given == nullptr) schema["additionalProperties"] = false;
-  if (!schema.contains("type") && !schema.contains("$ref")) schema["type"] = "object";
+  if (!schema.contains("type")) schema["type"] = "object";
   if (schema.value("type", Json("object")) != "object")
     refuse(function.path_of("parameters"), "{} must describe an object", function.path_of("parameters"));
   Tool read{name, {schema.dump(), function.path_of("parameters")}, function.flag("strict").value_or(false)};

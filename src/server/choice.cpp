@@ -33,7 +33,7 @@ std::string random_id(size_t size) {
   return id;
 }
 
-Choice::Choice(const Visit& visit, const Plan& plan, const Input& prompt, int64_t number)
+Choice::Choice(Visit& visit, const Plan& plan, const Input& prompt, int64_t number)
     : visit_(visit),
       plan_(plan),
       prompt_(prompt),
@@ -43,10 +43,12 @@ Choice::Choice(const Visit& visit, const Plan& plan, const Input& prompt, int64_
       parser_(dialect_, {plan.tools, plan.allows_one_call, plan.format.has_value()},
               plan.is_chat ? end_of_prompt(vocabulary_, prompt.tokens) : "") {
   sampling_.seed += number;
+  visit.check();
   const bool calls_at_once = plan.must_call && plan.tools.size() == 1;
   // Only a job checks a schema, and by the time that a later one starts, the status has been sent.
   if (number == 0 && !calls_at_once) {
     for (const Tool& tool : plan.tools) {
+      visit.check();
       if (plan.must_call || tool.is_strict) start_job(prompt.tokens, &tool.parameters, false);
     }
     if (plan.format && !plan.tools.empty()) start_job(prompt.tokens, &*plan.format, false);
@@ -92,6 +94,7 @@ void Choice::begin(Phase phase, const std::string& opening, const Schema* schema
   client::Tokens tokens = prompt_.tokens;
   if (!opening.empty()) std::ranges::copy(vocabulary_.encode(opening), std::back_inserter(tokens));
   const bool is_full = jobs_ > 0 && std::ssize(tokens) > visit_.model.facts().context_tokens;
+  if (jobs_ == 0 && plan_.max_tokens == 0) start_job(tokens, schema, false);  // for its checks
   if (is_full || generated_ == plan_.max_tokens) return end(true);
   job_ = start_job(tokens, schema, phase == Phase::free || phase == Phase::formatted);
   ++jobs_;

@@ -43,7 +43,7 @@ class Choice {
  public:
   // A prompt or a schema that is at fault fails here. `number` is its place among its prompt's choices. The
   // arguments must outlive this.
-  Choice(const Visit& visit, const Plan& plan, const Input& prompt, int64_t number);
+  Choice(Visit& visit, const Plan& plan, const Input& prompt, int64_t number);
 
   // Takes the tokens that have come, and waits up to `seconds` for the first. Returns whether any had.
   bool advance(double seconds);

@@ -55,7 +55,7 @@ std::string completion_odds(const std::vector<TokenOdds>& tokens, int64_t& offse
 }  // namespace
 
 Response completions_endpoint(const std::shared_ptr<Visit>& visit) {
-  const Json body = parse_json(visit->request.read_body(most_json_bytes));
+  const Json body = parse_json(visit->read_body());
   Fields fields(body);
   const int64_t vocabulary_size = visit->model.facts().vocabulary_size;
   Plan plan = read_plan(fields, *visit);

@@ -54,7 +54,7 @@ client::Tokens tokens_to_embed(Input input, const ServedModel& model) {
 
 Response embeddings_endpoint(const std::shared_ptr<Visit>& visit) {
   const ServedModel& model = visit->model;
-  const Json body = parse_json(visit->request.read_body(most_json_bytes));
+  const Json body = parse_json(visit->read_body());
   Fields fields(body);
   visit->check_name(fields.text("model"));
   const bool as_base64 = fields.word("encoding_format", {"float", "base64"}) == "base64";

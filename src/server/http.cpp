@@ -116,6 +116,11 @@ class Session final : public Request, httplib::Server {
     read(limit, [&](const Receiver& count) {
       const auto begin_field = [&](const auto& field) {
         if (fields.size() == most_form_fields) refuse("", "the form has over {} fields", most_form_fields);
+        if (field.name.empty()) {
+          refuse(
+              "file",
+              R"(a part's Content-Disposition is not understood: write form-data; name="N"; filename="F", with the quotes and in that order)");
+        }
         fields.push_back({field.name});
         return true;
       };

@@ -38,16 +38,26 @@ ServedModel::ServedModel(const client::Runtime& runtime, ModelSetup setup, Log l
       setup_(std::move(setup)),
       log_(std::move(log)),
       task_(setup_.task ? *setup_.task : own_task(setup_.source)),
-      quiet_reporter_{.size = sizeof quiet_reporter_, .user = &is_closing_} {
+      first_reporter_(setup_.options.reporter),
+      reporter_{.size = sizeof reporter_, .user = this} {
+  reporter_.on_warning = [](void* user, const char* message) {
+    ServedModel& self = *static_cast<ServedModel*>(user);
+    self.warnings_.emplace_back(message);
+    if (self.first_reporter_ != nullptr)
+      self.first_reporter_->on_warning(self.first_reporter_->user, message);
+  };
+  reporter_.on_progress = [](void* user, const char* what, uint64_t done, uint64_t total) {
+    const ServedModel& self = *static_cast<ServedModel*>(user);
+    if (self.first_reporter_ == nullptr) return self.is_closing_ ? 0 : 1;
+    return self.first_reporter_->on_progress(self.first_reporter_->user, what, done, total);
+  };
   setup_.options.context = &setup_.context;
+  setup_.options.reporter = setup_.context.reporter = &reporter_;
   state_.engine = load(facts_);
+  first_reporter_ = nullptr;
+  facts_.warning_count = warnings_.size();
   if (task_ == Task::language) dialect_ = find_dialect(*vocabulary_);
   queue_.set_capacity(facts_.slots + setup_.most_waiting);
-
-  quiet_reporter_.on_progress = [](void* is_closing, const char*, uint64_t, uint64_t) {
-    return *static_cast<std::atomic<bool>*>(is_closing) ? 0 : 1;
-  };
-  setup_.options.reporter = setup_.context.reporter = &quiet_reporter_;
   recovery_ = std::thread([this] { recover(); });
 }
 
@@ -65,7 +75,7 @@ std::shared_ptr<Engine> ServedModel::load(Facts& facts) {
   const quern_source* source = setup_.source.get();
   const auto load_vocabulary = [&] {
     if (vocabulary_) return;
-    const quern_tokenizer_options options{sizeof options, setup_.options.reporter,
+    const quern_tokenizer_options options{sizeof options, first_reporter_,
                                           setup_.chat_template ? setup_.chat_template->c_str() : nullptr};
     vocabulary_ = std::make_unique<Vocabulary>(make<Tokenizer>(quern_tokenizer_load, source, &options));
   };
@@ -133,8 +143,14 @@ void ServedModel::recover() {
     engine.reset();
     std::string failure;
     try {
-      Facts unused;
-      engine = load(unused);
+      warnings_.clear();
+      Facts facts;
+      std::shared_ptr<Engine> loaded = load(facts);
+      // A device that comes back short of memory must not leave the model on the CPU for good.
+      if (facts.device != facts_.device || warnings_.size() > facts_.warning_count)
+        fail(Code::device, "it does not load as it did: {}",
+             warnings_.empty() ? "it goes to " + facts.device : warnings_.front());
+      engine = std::move(loaded);
       log_(fmt::format("{} is back", name()));
     } catch (...) {
       failure = current_error().what();

@@ -58,6 +58,7 @@ class ServedModel {
     int64_t context_tokens = 0;
     int64_t vocabulary_size = 0;
     int64_t dimensions = 0;
+    size_t warning_count = 0;
   };
 
   struct State {
@@ -101,7 +102,9 @@ class ServedModel {
   State state_;
   std::shared_ptr<Engine> lost_;
   std::atomic<bool> is_closing_ = false;
-  quern_reporter quiet_reporter_;
+  const quern_reporter* first_reporter_;  // null after the first load
+  std::vector<std::string> warnings_;     // of the last load
+  quern_reporter reporter_;
   std::thread recovery_;
 };
 

@@ -133,7 +133,7 @@ void run_transcription(Visit& visit, const std::string& recording, quern_transcr
 
 Response transcribe(Visit& visit, bool translates) {
   std::optional<std::string> recording;
-  const Json form = form_as_json(visit.request.read_form(most_form_bytes), recording);
+  const Json form = form_as_json(visit.read_form(), recording);
   if (!recording || recording->empty()) refuse("file", "file is missing or empty: send a recording");
   Fields fields(form);
   visit.check_name(fields.text("model"));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/printable.h"
+#include "server/limits.h"
 
 namespace quern::server {
 namespace {
@@ -26,15 +27,27 @@ Visit::Visit(Request& given_request, ServedModel& given_model, const Settings& g
       model(given_model),
       settings(given_settings),
       place(model.queue()),
-      engine(engine_of(model)),
       metrics_(metrics),
       reporter_{.size = sizeof reporter_, .user = this} {
+  engine_of(model);  // a refusal need not wait for the body
   reporter_.on_warning = [](void* self, const char* message) {
     static_cast<Visit*>(self)->warnings.emplace_back(message);
   };
   reporter_.on_progress = [](void* self, const char*, uint64_t done, uint64_t total) {
     return static_cast<Visit*>(self)->may_go_on(done, total) ? 1 : 0;
   };
+}
+
+std::string Visit::read_body() {
+  std::string body = request.read_body(most_json_bytes);
+  engine = engine_of(model);
+  return body;
+}
+
+std::vector<FormField> Visit::read_form() {
+  std::vector<FormField> fields = request.read_form(most_form_bytes);
+  engine = engine_of(model);
+  return fields;
 }
 
 void Visit::check_name(const std::optional<std::string>& name) const {
@@ -73,7 +86,7 @@ ApiError Visit::explain_failure() {
     std::rethrow_exception(cancelled_by_ ? cancelled_by_ : std::current_exception());
   } catch (const Error& error) {
     if (error.code() != Code::network && error.code() != Code::device) return current_api_error();
-    model.lose(*engine, error.what());
+    if (engine) model.lose(*engine, error.what());
     return device_lost(model, error.what());
   } catch (...) {
     return current_api_error();

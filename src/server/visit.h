@@ -19,6 +19,11 @@ class Visit {
   // Refuses if the queue is full or closed, or the device is lost.
   Visit(Request& given_request, ServedModel& given_model, const Settings& given_settings, Metrics& metrics);
 
+  // Each then takes the engine. Held during a slow upload, that would keep a lost model from being loaded
+  // again.
+  std::string read_body();
+  std::vector<FormField> read_form();
+
   // Of the request's field `model`, which may be left out.
   void check_name(const std::optional<std::string>& name) const;
   // Throws once there is no point in going on: the client has left, or the device is lost.
@@ -33,7 +38,7 @@ class Visit {
   ServedModel& model;
   const Settings& settings;
   Queue::Place place;
-  const std::shared_ptr<Engine> engine;
+  std::shared_ptr<Engine> engine;
   // Also called with the library's progress. It may throw.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
   std::vector<std::string> warnings;  // the library's

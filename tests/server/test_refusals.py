@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import resource
 
 import openai
 import pytest
@@ -226,3 +227,19 @@ def test_where_it_listens(server, quern, model):
     assert "warning: anyone who can reach" in quern.run(*everywhere, status=1)[1]
     assert "warning" not in quern.run(*everywhere, "--api-key", "k", status=1)[1]
     assert "--api-key" in quern.error("serve", model, "--api-key", "", status=2)
+
+
+def test_a_long_header_needs_no_large_stack_limit(serve, model):
+    usual = resource.getrlimit(resource.RLIMIT_STACK)
+    resource.setrlimit(resource.RLIMIT_STACK, (2 << 20, usual[1]))
+    try:
+        server = serve(model)
+    finally:
+        resource.setrlimit(resource.RLIMIT_STACK, usual)
+    with server:
+        server.ask("/health", headers={"Range": "bytes=0-" + "1" * 8100})
+        assert server.ask("/health").status == 200
+
+
+def test_a_reply_of_no_tokens_is_checked_too(server):
+    assert server.error("/v1/completions", {"prompt": [5] * 257, "max_tokens": 0})["param"] == "prompt"

@@ -1,5 +1,7 @@
 """Chat and plain completions, through the official client."""
 
+import datetime
+import ipaddress
 import json
 from collections import Counter
 
@@ -229,3 +231,22 @@ def test_a_reply_keeps_to_its_schema(server):
     closing = {str(byte_ids("}")[0]): 90}
     text, reason = streamed(server, "?", response_format={"type": "json_object"}, logit_bias=closing)
     assert (json.loads(text), reason) == ({}, "stop")
+
+
+def test_pydantic_takes_the_formats_that_it_asks_for(server):
+    class Record(pydantic.BaseModel):
+        wait: datetime.timedelta
+        key: pydantic.UUID4
+        address: ipaddress.IPv6Address
+
+    class Link(pydantic.BaseModel):
+        url: pydantic.HttpUrl
+
+    ends = {3 + ord(sign): 3 for sign in '".'}  # so that strings end soon
+    for seed, kind in enumerate([Record, Link] * 3):
+        options = {"temperature": 2, "seed": seed, "logit_bias": ends, "extra_body": {"top_k": 0, "min_p": 0}}
+        messages = [{"role": "user", "content": "x"}]
+        reply = server.client.chat.completions.parse(
+            model="", messages=messages, response_format=kind, **options
+        )
+        assert isinstance(reply.choices[0].message.parsed, kind)

@@ -48,13 +48,15 @@ def test_windows_and_states_survive_overlapping_steps(worker, logits, tmp_path, 
 
 
 def test_layers_follow_free_memory(quern, worker, tiny):
-    small, large = worker("--client-memory", "1G"), worker("--client-memory", "2G")
+    small, large = worker("--client-memory", "100M"), worker("--client-memory", "300M")
     assert layers_on(quern, tiny, *devices(small, large)) == {small.name: 1, large.name: 3}
-    assert layers_on(quern, tiny, *devices(small, large), "--gpu-memory", "1G") == {
+    assert layers_on(quern, tiny, *devices(small, large), "--gpu-memory", "90M") == {
         small.name: 2,
         large.name: 2,
     }
     assert layers_on(quern, tiny, *devices(small, large), "-ngl", 1) == {"cpu": 3, large.name: 1}
+    crumb = worker("--client-memory", "3M")
+    assert "not every device gets a layer" in quern.run("plan", tiny, *devices(crumb, large))[1]
     error = quern.error("plan", tiny, *devices(small, large), "--gpu-memory", "1M", "-ngl", 4)
     assert "room for 0 of the model's 4 layers" in error
 
@@ -153,6 +155,7 @@ def test_the_server_answers_503_until_its_worker_is_back(quern, worker, model):
     request = "/v1/chat/completions", {"messages": [{"role": "user", "content": "?"}]}
     with Served(quern, model, "-c", 4096, *devices(lender)) as server:
         for _ in range(2):
+            upload = server.start(request[0], b"{", {"Content-Length": "1000000"})
             assert server.get(*request)["choices"][0]["message"]["content"] == "Yes€!"
             stream = server.complete("a", stream=True, max_tokens=4000)
             next(stream)
@@ -161,8 +164,12 @@ def test_the_server_answers_503_until_its_worker_is_back(quern, worker, model):
                 list(stream)
             assert lender.name in server.error(*request, status=503)["message"]
             assert server.ask("/health").status == 503
+            short = worker("--port", lender.port, "--client-memory", "1M")
+            wait_until(lambda: "does not load as it did" in server.error(*request, status=503)["message"])
+            short.kill()
             lender = worker("--port", lender.port)
             wait_until(lambda: server.ask("/health").status == 200)
+            upload.close()
         assert server.chat("?").choices[0].message.content == "Yes€!"
 
 

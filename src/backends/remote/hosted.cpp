@@ -51,12 +51,16 @@ ReceivedGraph::ReceivedGraph(const Request::Graph& message, size_t kernel_count)
   require(switched_off.size() == kernel_count, "each kernel has one switch");
 }
 
+std::shared_ptr<void> charge_for(const Request::Graph& message, Worker::Account& account) {
+  return account.charge(memory_for_a_graph_byte * std::ssize(message.bytes()), "a graph");
+}
+
 HostedProgram::HostedProgram(Worker& worker, Worker::Account& account, const OfferedDevice& device,
                              size_t kernel_count, const Request::Graph& message, Reply::Program& facts)
     : worker_(worker),
       account_(account),
       table_(*device.table),
-      graph_charge_(account.charge(memory_for_a_graph_byte * std::ssize(message.bytes()), "a graph")),
+      graph_charge_(charge_for(message, account)),
       received_(message, kernel_count),
       handle_(nullptr, table_.free_program) {
   require_compilable(received_.graph);

@@ -20,6 +20,8 @@ struct ReceivedGraph {
   const PluginGraph view;
 };
 
+std::shared_ptr<void> charge_for(const Request::Graph& message, Worker::Account& account);
+
 class HostedProgram {
  public:
   HostedProgram(Worker& worker, Worker::Account& account, const OfferedDevice& device, size_t kernel_count,

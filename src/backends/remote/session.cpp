@@ -68,6 +68,7 @@ void Session::open(const Request::Open& request, Reply::Device& facts) {
 }
 
 void Session::check(const Request::Graph& message, Reply& reply) {
+  const auto charge = charge_for(message, *account_);
   const quern_plugin_on_refusal note = [](void* user, int32_t node, const char* reason) {
     Reply::Refusal& refusal = *static_cast<Reply*>(user)->add_refusals();
     refusal.set_node(node);
@@ -85,7 +86,8 @@ void Session::handle(const Request& request, Reply& reply) {
     case Request::kFreeMemory: {
       int64_t free = -1;
       call_plugin(device_->table->free_memory, device_->handle, &free);
-      return reply.set_free_bytes(std::min(free < 0 ? available_memory() : free, account_->left()));
+      return reply.set_free_bytes(
+          std::min(free < 0 ? spare_memory() : free - driver_margin, account_->left()));
     }
     case Request::kCheck: return check(request.check(), reply);
     case Request::kCompile: {

@@ -14,11 +14,6 @@ namespace fs = std::filesystem;
 WeightCache::WeightCache(const Path& caches, int64_t capacity)
     : folder_(caches / "worker-weights-1"), capacity_(capacity) {
   std::error_code error;
-  if (fs::create_directories(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
-  if (error) {
-    fail(Code::io, "cannot make the weights' cache {}: {}; set QUERN_CACHE, or do without one",
-         to_utf8(folder_), error.message());
-  }
   std::vector<std::tuple<fs::file_time_type, Path, uintmax_t>> found;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, error)) {
     const uintmax_t size = entry.file_size(error);
@@ -62,6 +57,8 @@ std::optional<std::string> WeightCache::find(std::string_view digest, int64_t si
 }
 
 void WeightCache::keep(std::string_view digest, std::string_view bytes) {
+  if (std::error_code error; fs::create_directories(folder_, error))
+    fs::permissions(folder_, fs::perms::owner_all, error);
   AtomicFile file(file_for(digest));
   file.write(bytes);
   file.commit();

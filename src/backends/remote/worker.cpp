@@ -52,6 +52,7 @@ int64_t Worker::Account::left() const {
 }
 
 std::shared_ptr<void> Worker::Account::charge(int64_t bytes, std::string_view purpose) {
+  const std::lock_guard whole(worker_.mutex_);
   if (const int64_t most = std::max<int64_t>(left(), 0); bytes < 0 || bytes > most) {
     fail(Code::out_of_memory,
          "{} would take {}, and this client has {} left: add a worker, use a smaller context, or raise its "

@@ -43,7 +43,7 @@ class Worker {
 
  private:
   int64_t capacity_;
-  mutable std::mutex mutex_;
+  mutable std::recursive_mutex mutex_;
   int64_t clients_ = 0;
   int64_t used_ = 0;
   std::set<std::string> warned_;

@@ -166,6 +166,9 @@ TEST(WeightCache, KeepsTheLatestAndBelievesNoDamage) {
   // The format: FIPS 180's digest of "abc".
   folder.write("worker-weights-1/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", "abd");
   EXPECT_EQ(later.find(sha256("abc"), 3), std::nullopt);
+  remove_all(folder.path() / "worker-weights-1");
+  later.keep(sha256("abc"), "abc");
+  EXPECT_TRUE(holds(later, "abc"));
 }
 
 }  // namespace

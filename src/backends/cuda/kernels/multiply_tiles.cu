@@ -200,7 +200,7 @@ __device__ bool merge_splits(const Job& job, const Sums& sums, int tokens, int m
 }
 
 // A thread ends `Count` columns of every few tokens. merge() says whether this block is the one to do so.
-template <int Count, class Merge>
+template <int Count, bool Sorted, class Merge>
 __device__ void end_block(const Job& job, const Product& product, const Sums& sums, int64_t first_token,
                           int tokens, int first_column, Merge merge) {
   const bool gated = product.multiplier != nullptr;
@@ -231,8 +231,7 @@ __device__ void end_block(const Job& job, const Product& product, const Sums& su
       const auto at = [&](int column) {
         return reinterpret_cast<Numbers<Count>&>(sums.at(token, column)).times(scale[i]);
       };
-      const int64_t row =
-          job.products.order != nullptr ? job.products.order[first_token + token] : first_token + token;
+      const int64_t row = Sorted ? job.products.order[first_token + token] : first_token + token;
       endings[i].store(product, row, at(offset), gated ? at(width / 2 + offset) : Numbers<Count>(1));
     }
   }
@@ -319,11 +318,14 @@ __device__ __forceinline__ void multiply_block(const Job& job, uint8_t* shared) 
            merge_splits(job, sums, tokens, static_cast<int>(min(int64_t{Tokens}, job.x.rows)));
   };
   const auto first_column = static_cast<int>(block * tiles * tile_rows);
-  if (weight.rows % 4 == 0) {
-    end_block<4>(job, product, sums, token_tile * Tokens, tokens, first_column, merge);
-  } else {
-    end_block<1>(job, product, sums, token_tile * Tokens, tokens, first_column, merge);
-  }
+  const auto end = [&]<bool Sorted>(std::bool_constant<Sorted>) QUERN_INLINE_LAMBDA {
+    if (weight.rows % 4 == 0) {
+      end_block<4, Sorted>(job, product, sums, token_tile * Tokens, tokens, first_column, merge);
+    } else {
+      end_block<1, Sorted>(job, product, sums, token_tile * Tokens, tokens, first_column, merge);
+    }
+  };
+  __builtin_expect(job.products.order == nullptr, true) ? end(std::false_type()) : end(std::true_type());
 }
 
 template <int Tokens, bool Warpgroups, Units Which>
