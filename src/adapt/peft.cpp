@@ -59,7 +59,8 @@ Module module_named(std::string_view name) {
   for (const std::string_view word : split_list(name, '.')) {
     int64_t number = 0;
     const bool is_number =
-        is_ascii_digit(word[0]) && std::from_chars(word.begin(), word.end(), number).ptr == word.end();
+        is_ascii_digit(word[0]) &&
+        std::from_chars(word.data(), word.data() + word.size(), number).ptr == word.data() + word.size();
     if (numbers.empty()) rest.clear();
     if (!is_number || !numbers.empty())
       rest += fmt::format("{}{}", rest.empty() ? "" : ".", is_number ? "#" : word);

@@ -46,7 +46,7 @@ class Instance final : public kit::Instance {
       : graph_(graph),
         allocation_(free, program.describe_memory(config).state_bytes +
                               program.describe_memory(config).scratch_bytes),
-        inner_(program.instantiate(config)),
+        inner_(program.instantiate(unwrapped(config))),
         outputs_(graph.outputs().size()) {
     for (const ir::Id id : graph.outputs()) unwanted_.emplace_back(graph[id].type.elements(config.bounds));
   }
@@ -66,6 +66,11 @@ class Instance final : public kit::Instance {
   std::span<const quern_plugin_event> events() override { return inner_->events(); }
 
  private:
+  static kit::InstanceConfig unwrapped(kit::InstanceConfig config) {
+    if (config.lender != nullptr) config.lender = static_cast<Instance*>(config.lender)->inner_.get();
+    return config;
+  }
+
   const ir::Graph& graph_;
   Allocation allocation_;
   std::unique_ptr<kit::Instance> inner_;

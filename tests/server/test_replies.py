@@ -242,7 +242,7 @@ def test_pydantic_takes_the_formats_that_it_asks_for(server):
     class Link(pydantic.BaseModel):
         url: pydantic.HttpUrl
 
-    ends = {3 + ord(sign): 3 for sign in '".'}  # so that strings end soon
+    ends = {3 + ord(sign): 33 for sign in '".'}  # so that strings end soon
     for seed, kind in enumerate([Record, Link] * 3):
         options = {"temperature": 2, "seed": seed, "logit_bias": ends, "extra_body": {"top_k": 0, "min_p": 0}}
         messages = [{"role": "user", "content": "x"}]

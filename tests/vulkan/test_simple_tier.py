@@ -10,11 +10,19 @@ from spirv_rules import broken_rules
 pytestmark = pytest.mark.unsanitized("the driver takes minutes over it")
 
 
-def test_the_suite_passes(on):
+# The browser's tests run these shaders' whole suite on this driver.
+@pytest.mark.parametrize(
+    "part", [["--op", op, *FEW_FORMATS] for op in ["gather", "kv_write"]] if FEW_FORMATS else [[]]
+)
+def test_the_suite_passes(on, part):
     quern = on("SwiftShader", QUERN_VULKAN_TIER="simple")
-    [device] = json.loads(quern("check", "--device", "vulkan", "--json", *FEW_FORMATS))["devices"]
+    [device] = json.loads(quern("check", "--device", "vulkan", "--json", *part))["devices"]
     assert device["passed"] > 0 and not any(op["skipped"] for op in device["ops"])
     assert len(quern.shaders()) > 0 and not any(map(broken_rules, quern.shaders()))
+
+
+def test_a_model_runs(on, logits):
+    logits(on("SwiftShader", QUERN_VULKAN_TIER="simple"))
 
 
 def test_other_tiers_break_the_rules(on, model):

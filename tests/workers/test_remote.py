@@ -157,7 +157,7 @@ def test_the_server_answers_503_until_its_worker_is_back(quern, worker, model):
         for _ in range(2):
             upload = server.start(request[0], b"{", {"Content-Length": "1000000"})
             assert server.get(*request)["choices"][0]["message"]["content"] == "Yes€!"
-            stream = server.complete("a", stream=True, max_tokens=4000)
+            stream = server.chat("a", stream=True)
             next(stream)
             lender.kill()
             with pytest.raises(openai.APIError, match=lender.name):

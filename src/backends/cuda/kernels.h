@@ -102,7 +102,9 @@ struct Halves {
   constexpr int tile_height() const { return rows <= few_rows ? static_cast<int>(rows + 7) / 8 * 8 : tile; }
   constexpr int64_t units() const { return (columns + unit_columns - 1) / unit_columns; }
   constexpr int64_t scales_offset() const {
-    return (rows + tile - 1) / tile * tile_height() * units() * unit_columns * 2;
+    // A GPU is slow to divide, and a tile is a power of two.
+    return (rows <= few_rows ? tile_height() * int64_t{rows > 0} : (rows + tile - 1) & -tile) * units() *
+           unit_columns * 2;
   }
   constexpr int64_t bytes() const { return scales_offset() + 4 * rows; }
 };
