@@ -41,7 +41,7 @@ quern_status quern_embedder_load(const quern_runtime* runtime, const quern_sourc
     auto model = std::make_shared<const Model>(
         required(runtime, "runtime")->registry.open(or_empty(loading.device), gpu_options(loading)), tensors,
         loading.threads, reporter, settings.context, graph_options);
-    result = new quern_embedder{Embedder(std::move(model), settings, reporter)};
+    result = new quern_embedder{Embedder(model, settings, reporter)};
   });
 }
 

@@ -210,10 +210,11 @@ void Batcher::publish(double seconds) {
       slots_[sequence].last_step = own_counts_.steps;
       Job& job = *slots_[sequence].job;
       try {
-        if (job.chosen) job.events.push_back(*std::exchange(job.chosen, std::nullopt));
+        if (job.chosen) job.events.push_back(std::move(*job.chosen));
       } catch (...) {
         job.thrown = std::current_exception();
       }
+      job.chosen.reset();
       job.failure = job.thrown;
       if (!job.failure && job.generation.is_finished()) job.result = job.generation.result();
       own_counts_.running_jobs += job.failure || job.result ? 0 : 1;

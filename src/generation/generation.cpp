@@ -33,7 +33,7 @@ void check_prompt(const Context& context, std::span<const int32_t> prompt) {
   for (const int32_t token : prompt) check_token(context, token, "the prompt");
 }
 
-const GenerateOptions& checked(const GenerateOptions& options, const Context& context) {
+GenerateOptions checked(const GenerateOptions& options, const Context& context) {
   if (options.max_tokens < 0)
     fail(Code::invalid_argument, "max_tokens is {}: give a count, or 0 for no limit", options.max_tokens);
   if (!std::ranges::all_of(options.stop_strings, is_valid_utf8))
@@ -153,6 +153,7 @@ int32_t Generation::choose_from_likeliest(const LogitRow& row) {
 }
 
 void Generation::keep_to_schema(std::span<float> logits) {
+  if (!constraint_) return;
   std::vector<LogitBias> ends;
   for (const int32_t token : vocabulary_.arranged().end_tokens) {
     if (constraint_->may_end() && token < std::ssize(logits)) ends.push_back({token, logits[token]});
@@ -165,7 +166,7 @@ void Generation::choose_from_all(std::span<float> logits, TokenEvent& event) {
   const std::vector<float> own(logits.begin(), options_.likeliest_count ? logits.end() : logits.begin());
   for (const auto& [token, bias] : options_.biases) logits[token] += bias;
   for (const int32_t token : suppressed_) logits[token] = ruled_out;
-  if (constraint_) keep_to_schema(logits);
+  keep_to_schema(logits);
   if (std::ranges::all_of(logits, [](float logit) { return logit == ruled_out; }) &&
       (constraint_ || !options_.biases.empty())) {
     fail(Code::invalid_argument,

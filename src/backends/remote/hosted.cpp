@@ -232,7 +232,8 @@ void HostedInstance::run(const Request::Run& request, Reply& reply) {
   int64_t room = most_message_bytes - (1 << 20);
   for (const bool is_wanted : request.wanted()) {
     const int64_t bytes = is_wanted ? 4 * graph[graph.outputs()[outputs.size()]].type.elements(sizes) : 0;
-    if ((room -= bytes) < 0)
+    room -= bytes;
+    if (room < 0)
       fail(Code::unsupported, "a step's outputs pass {}: use a smaller batch", byte_size(most_message_bytes));
     std::string& output = *reply.add_outputs();
     output.resize(bytes);

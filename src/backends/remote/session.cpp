@@ -68,7 +68,6 @@ void Session::open(const Request::Open& request, Reply::Device& facts) {
 }
 
 void Session::check(const Request::Graph& message, Reply& reply) {
-  const auto charge = charge_for(message, *account_);
   const quern_plugin_on_refusal note = [](void* user, int32_t node, const char* reason) {
     Reply::Refusal& refusal = *static_cast<Reply*>(user)->add_refusals();
     refusal.set_node(node);
@@ -89,7 +88,10 @@ void Session::handle(const Request& request, Reply& reply) {
       return reply.set_free_bytes(
           std::min(free < 0 ? spare_memory() : free - driver_margin, account_->left()));
     }
-    case Request::kCheck: return check(request.check(), reply);
+    case Request::kCheck: {
+      const auto charge = charge_for(request.check(), *account_);
+      return check(request.check(), reply);
+    }
     case Request::kCompile: {
       check_room(programs_.size(), "programs");
       auto made = std::make_shared<HostedProgram>(worker_, *account_, *device_, kernel_count_,

@@ -54,7 +54,7 @@ class Worked : public testing::Test {
 
   // The error for a changed step. The session then takes the right one, and the rest.
   template <class Change>
-  std::string refusal(Step step, Change change) {
+  std::string refusal(Step step, const Change& change) {
     Session session(worker);
     play(session, 0, step);
     Request request = script[step];

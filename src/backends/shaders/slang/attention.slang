@@ -42,18 +42,24 @@ uint4 widen_bytes<let slot : int>(Operand<slot> from, uint2 place) {
   return uint4(narrow((low - 128) * scale), narrow((high - 128) * scale));
 }
 
-// Eight numbers in F16.
+// Eight numbers in F16. In WGSL an early return would become a loop, which keeps loads from overlapping.
 [ForceInline]
 uint4 key_quad(uint head, uint slot, uint quad) {
+  uint4 found;
   if (in_bytes)
-    return widen_bytes(job.keys, job.cells.of_bytes(head, slot, quad, true));
-  return job.keys.quad(job.cells.of_key(head, slot, 0) + quad * page_tokens);
+    found = widen_bytes(job.keys, job.cells.of_bytes(head, slot, quad, true));
+  else
+    found = job.keys.quad(job.cells.of_key(head, slot, 0) + quad * page_tokens);
+  return found;
 }
 [ForceInline]
 uint4 value_quad(uint head, uint slot, uint quad) {
+  uint4 found;
   if (in_bytes)
-    return widen_bytes(job.values, job.cells.of_bytes(head, slot, quad, false));
-  return job.values.quad(job.cells.of_value(head, slot, quad));
+    found = widen_bytes(job.values, job.cells.of_bytes(head, slot, quad, false));
+  else
+    found = job.values.quad(job.cells.of_value(head, slot, quad));
+  return found;
 }
 
 // What a query sees: positions first to last of the sequence whose pages start at this place in the table.
