@@ -110,7 +110,7 @@ def need(package):
 @pytest.fixture(scope="session")
 def browser(package):
     with start_chromium() as chromium:
-        chromium.set_script_timeout(100)
+        chromium.set_script_timeout(400)  # a software adapter builds shaders while a model loads
         yield chromium
 
 

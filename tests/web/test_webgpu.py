@@ -22,7 +22,7 @@ def check(tab, **options):
 
 
 def test_the_conformance_suite_passes_within_the_default_limits(tab):
-    formats = {"formats": ["f16", "q4_k", "q8_0", "iq3_s"]} if FEW_FORMATS else {}
+    formats = {"formats": FEW_FORMATS[1].split(",")} if FEW_FORMATS else {}
     assert check(tab, simpleTier=True, **formats) >= {
         "softmax.subgroup",
         "matmul.rows.dot",
