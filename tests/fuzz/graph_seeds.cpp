@@ -53,6 +53,27 @@ constexpr Value (*seeds[])(Seed&) = {
       const Value x = s.floats({s.n, 2, 4});
       return apply(FullAttention{}, x, x, x, x, s.floats({s.n * 2 - 1, 2, 4}));
     },
+    [](Seed& s) {
+      const Value x = s.floats({s.n, 2, 32});
+      const Value places = s.indices({s.n});
+      const Value cache = apply(KvWrite{}, s.add(ByteKvCache{{{3, 2, 32}}}), x, x, places);
+      return apply(DampedAttention{{0.5F, 7, 2}}, x, cache, places, places, places, s.floats({2}));
+    },
+    [](Seed& s) {
+      const Value slots = s.indices({s.n});
+      return apply(CausalConv{1}, s.add(State{{3, 2, 4}}), s.floats({s.n, 4}), s.floats({3, 4}), slots,
+                   slots);
+    },
+    [](Seed& s) {
+      const Value slots = s.indices({s.n});
+      const Value rates = s.floats({s.n, 2});
+      return apply(GatedDelta{0.5F}, s.add(State{{3, 2, 4, 5}}), s.floats({s.n, 18}), rates, rates,
+                   s.floats({2}), slots, slots);
+    },
+    [](Seed& s) {
+      const Value logits = s.floats({s.n, 5});
+      return apply(MixExperts{}, s.floats({s.n, 2, 4}), logits, top_k(logits, 2));
+    },
     [](Seed& s) { return apply(Conv{along_time(), 2}, s.floats({s.n, 4}), s.weight({6, 6})); },
     [](Seed& s) { return apply(Conv{over_image()}, s.floats({s.n, 4, 8, 1}), s.weight({2, 6})); },
     [](Seed& s) { return apply(DepthwiseConv{along_time()}, s.floats({s.n, 4}), s.floats({3, 4})); },
