@@ -48,6 +48,12 @@ def write_llama(path, alignment=32, extra=None, **writer_options):
     return path
 
 
+def write_quantised_llama(program, folder):
+    command = ["convert", write_llama(folder / "f32.gguf"), "-o", folder / "tiny.gguf", "--type", "q4_k_m"]
+    subprocess.run([program, *command], check=True)
+    return folder / "tiny.gguf"
+
+
 def float64_logits(path, tokens):
     weights = {
         tensor.name.removesuffix(".weight"): gguf.dequantize(tensor.data, tensor.tensor_type).astype(

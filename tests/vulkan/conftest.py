@@ -1,5 +1,4 @@
 import os
-import subprocess
 from collections import defaultdict
 from pathlib import Path
 
@@ -7,7 +6,7 @@ import numpy as np
 import pytest
 from program import Program
 from scripted_model import write_scripted
-from tiny_models import VOCABULARY, float64_logits, relative_error, write_llama
+from tiny_models import VOCABULARY, float64_logits, relative_error, write_quantised_llama
 
 # scripts/install-vulkan-drivers puts these here.
 PREFIX = Path(__file__).resolve().parents[2] / "build/vulkan"
@@ -104,10 +103,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    command = ["convert", write_llama(folder / "f32.gguf"), "-o", folder / "tiny.gguf", "--type", "q4_k_m"]
-    subprocess.run([build / "bin/quern", *command], check=True)
-    return folder / "tiny.gguf"
+    return write_quantised_llama(build / "bin/quern", tmp_path_factory.mktemp("tiny"))
 
 
 @pytest.fixture

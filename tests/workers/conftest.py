@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from program import Program
 from scripted_model import write_scripted
-from tiny_models import VOCABULARY, write_llama
+from tiny_models import VOCABULARY, write_quantised_llama
 from workers import Worker
 
 TOKENS = np.random.default_rng(2).integers(VOCABULARY, size=400).tolist()
@@ -40,10 +40,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(build, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tiny")
-    command = ["convert", write_llama(folder / "f32.gguf"), "-o", folder / "tiny.gguf", "--type", "q4_k_m"]
-    subprocess.run([build / "bin/quern", *command], check=True)
-    return folder / "tiny.gguf"
+    return write_quantised_llama(build / "bin/quern", tmp_path_factory.mktemp("tiny"))
 
 
 @pytest.fixture
