@@ -75,6 +75,7 @@ if(CMAKE_UNITY_BUILD AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_
 endif()
 
 include(cmake/plugins.cmake)
+include(cmake/cpu_variants.cmake)
 include(cmake/cuda.cmake)
 include(cmake/vulkan.cmake)
 include(cmake/webgpu.cmake)
