@@ -14,4 +14,7 @@ function(quern_cpu_kernels target variant)
     # GCC 12 reports the undefined vectors inside its own AVX-512 intrinsics.
     target_compile_options(${target} PRIVATE -Wno-uninitialized -Wno-maybe-uninitialized)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    target_compile_options(${target} PRIVATE -fno-schedule-insns) # it hoists loads until the sums spill
+  endif()
 endfunction()

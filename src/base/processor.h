@@ -8,15 +8,20 @@
 
 namespace quern {
 
-// The registers that decide which instructions may run. All zero on other architectures.
+// The registers that decide which instructions may run.
 struct X86Registers {
   uint32_t leaf1_ecx = 0;
   uint32_t leaf7_ebx = 0;
   uint32_t leaf7_ecx = 0;
   uint32_t leaf7_1_eax = 0;
   uint64_t xcr0 = 0;  // the register sets that the OS saves
+  uint32_t leaf7_edx = 0;
+  bool tiles_granted = false;  // to this process
+};
 
-  static X86Registers of_this_processor();
+struct ArmFeatures {
+  bool dot_product = false;
+  bool byte_matrices = false;
 };
 
 struct CpuVariant {
@@ -24,8 +29,11 @@ struct CpuVariant {
   std::string obstacle;  // why it cannot run; empty if it can
 };
 
-// Every variant of the CPU backend, best first.
-std::vector<CpuVariant> cpu_variants(const X86Registers& registers = X86Registers::of_this_processor());
+// Every variant of the CPU backend for an architecture, best first.
+std::vector<CpuVariant> x86_variants(const X86Registers& registers);
+std::vector<CpuVariant> arm_variants(const ArmFeatures& features);
+// For this processor. Where it has AMX, this asks the operating system for the tiles.
+std::vector<CpuVariant> cpu_variants();
 
 std::string processor_name();
 
@@ -33,6 +41,8 @@ std::string processor_name();
 inline void spin_pause() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // most cores take no time over `yield`
 #endif
 }
 

@@ -38,13 +38,12 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
 
 // One variant is always emulated, so that emulation is known to work on processors that do not need it.
 std::vector<std::string> variants_to_test() {
-#ifdef __x86_64__
-  std::vector<std::string> names = {"baseline", "avx2", "avxvnni", "avx512bw", "avx512"};
-  if (cpu_variants()[0].obstacle.empty()) names.emplace_back("avx512_emulated");
+  std::vector<std::string> names;
+  for (const CpuVariant& variant : cpu_variants()) {
+    names.emplace_back(variant.name);
+    if (variant.name == "amx" && variant.obstacle.empty()) names.emplace_back("amx_emulated");
+  }
   return names;
-#else
-  return {"baseline"};
-#endif
 }
 
 INSTANTIATE_TEST_SUITE_P(, EachCpuVariant, testing::ValuesIn(variants_to_test()),
@@ -88,7 +87,8 @@ TEST_P(EachCpuVariant, AProductsRowDoesNotDependOnItsBatch) {
       const std::vector<float> result = test.run(cpu());
       return std::vector(result.end() - 32, result.end());
     };
-    EXPECT_EQ(last_row(1), last_row(19)) << format->name;
+    const std::vector<float> alone = last_row(1);
+    for (const int64_t tokens : {7, 12, 19}) EXPECT_EQ(last_row(tokens), alone) << format->name << tokens;
   }
 }
 

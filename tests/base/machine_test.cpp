@@ -10,10 +10,11 @@ namespace {
 
 using testing::HasSubstr;
 
-std::string best(const X86Registers& registers) {
-  const std::vector<CpuVariant> variants = cpu_variants(registers);
+std::string best_of(const std::vector<CpuVariant>& variants) {
   return std::string(std::ranges::find(variants, "", &CpuVariant::obstacle)->name);
 }
+
+std::string best(const X86Registers& registers) { return best_of(x86_variants(registers)); }
 
 TEST(CpuVariants, FollowTheProcessorAndTheOperatingSystem) {
   constexpr uint32_t avx = 1U << 28;
@@ -29,9 +30,22 @@ TEST(CpuVariants, FollowTheProcessorAndTheOperatingSystem) {
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 0, 0xE7}), "avx512");
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 0, 0x07}), "avx2");
   EXPECT_EQ(best({avx_fma_f16c, avx512, 1U << 11, 1U << 4, 0x03}), "baseline");
-  EXPECT_EQ(cpu_variants({avx_fma_f16c, avx2, 0, 0, 0x03})[3].obstacle,
+  EXPECT_EQ(x86_variants({avx_fma_f16c, avx2, 0, 0, 0x03})[4].obstacle,
             "the operating system has not enabled AVX");
-  EXPECT_EQ(cpu_variants({avx, 0, 0, 0, 0x07})[3].obstacle, "the processor lacks AVX2, FMA, F16C");
+  EXPECT_EQ(x86_variants({avx, 0, 0, 0, 0x07})[4].obstacle, "the processor lacks AVX2, FMA, F16C");
+
+  X86Registers xeon = {avx_fma_f16c, avx512, 1U << 11, 0, 0x600E7, 3U << 24, true};
+  EXPECT_EQ(best(xeon), "amx");
+  xeon.tiles_granted = false;
+  EXPECT_EQ(best(xeon), "avx512");
+  EXPECT_EQ(x86_variants(xeon)[0].obstacle, "the operating system has not granted AMX's tiles");
+}
+
+TEST(CpuVariants, FollowAnArmProcessor) {
+  EXPECT_EQ(best_of(arm_variants({})), "neon");
+  EXPECT_EQ(best_of(arm_variants({.dot_product = true})), "dotprod");
+  EXPECT_EQ(best_of(arm_variants({.dot_product = true, .byte_matrices = true})), "i8mm");
+  EXPECT_EQ(best_of(arm_variants({.byte_matrices = true})), "neon");
 }
 
 TEST(ContainerLimits, Version2TakesTheTightestLevel) {

@@ -25,6 +25,7 @@ struct Arithmetic {
   bool scales_codes;
 
   constexpr int groups() const { return block_columns / group_values; }
+  constexpr int sums() const { return scales_codes ? 1 : groups(); }
 };
 
 constexpr Arithmetic arithmetic_of(const Format& format) {
@@ -114,7 +115,7 @@ struct PackedBlock {
   }
 
   QUERN_INLINE U32 unsigned_codes(int step, int side) const {
-#if !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES
+#if !QUERN_HAS_WIDE_DOT && !QUERN_SPLITS_BYTES && !QUERN_HAS_SIGNED_DOT
     if constexpr (A.code_bits == 8) return magnitudes(codes(step, side));
 #endif
     return codes(step, side);

@@ -5,7 +5,9 @@
 
 namespace quern::cpu {
 
+#ifndef QUERN_HAS_TILES
 inline constexpr int token_tile = 6;
+#endif
 #define QUERN_HAS_WIDE_DOT 1
 
 inline I32 wide_dot(I32 sums, U32 unsigned_bytes, I32 signed_bytes) {

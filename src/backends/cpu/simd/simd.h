@@ -3,9 +3,10 @@
 // An instruction set's header gives `lanes`; the vectors F32, I32 and U32; how many of them a kernel may use
 // as accumulators; the tokens in an integer product's tile; fma, max and min (which give their second operand
 // for a NaN); round_to_int; loads and stores that change width; and look_up_bytes, in a table of 16. It has
-// either wide_dot, which adds four byte products to each 32-bit lane, or pair_dot and its helpers. With
-// QUERN_HAS_MASKS it has load_first and store_first, for part of a vector. With QUERN_SPLITS_BYTES, pair_dot
-// takes no unsigned byte over 127.
+// wide_dot, which adds four products of unsigned and signed bytes to each 32-bit lane; or pair_dot and its
+// helpers; or, with QUERN_HAS_SIGNED_DOT, Arm's products of signed bytes. With QUERN_HAS_MASKS it has
+// load_first and store_first, for part of a vector. With QUERN_SPLITS_BYTES, pair_dot takes no unsigned byte
+// over 127. With QUERN_HAS_TILES it has AMX's matrix registers.
 #pragma once
 
 #include <algorithm>
@@ -21,6 +22,13 @@
 #ifndef QUERN_SPLITS_BYTES
 #define QUERN_SPLITS_BYTES 0
 #endif
+#ifndef QUERN_HAS_SIGNED_DOT
+#define QUERN_HAS_SIGNED_DOT 0
+#define QUERN_SIGNED_DOT_IS_WIDE 0
+#endif
+#ifndef QUERN_HAS_TILES
+#define QUERN_HAS_TILES 0
+#endif
 
 #define QUERN_INLINE [[gnu::always_inline]] inline
 #define QUERN_INLINE_LAMBDA __attribute__((always_inline))
@@ -28,6 +36,8 @@
 #define QUERN_UNROLL _Pragma("GCC unroll 16")
 
 namespace quern::cpu {
+
+inline constexpr bool has_pair_dot = QUERN_HAS_WIDE_DOT + QUERN_HAS_SIGNED_DOT == 0;
 
 QUERN_INLINE F32 splat(float value) { return value - F32{}; }
 QUERN_INLINE I32 splat(int32_t value) { return value - I32{}; }
@@ -137,7 +147,7 @@ QUERN_INLINE void touch(const volatile uint8_t* byte) { [[maybe_unused]] const u
 QUERN_INLINE void prefetch(const void* base, int64_t offset) {
   // The address may lie past any object, which pointer arithmetic does not allow.
   const auto* address = as<const char*>(reinterpret_cast<uintptr_t>(base) + static_cast<uintptr_t>(offset));
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__clang__)
   // GCC gathers the builtin form into bursts, most of which the processor then drops.
   asm volatile("prefetcht0 %a0" : : "p"(address));
 #else

@@ -25,6 +25,8 @@
 #include <simde/x86/avx512/sub.h>
 #include <simde/x86/avx512/test.h>
 
+#include "tiles.h"
+
 namespace quern::emulated {
 
 // SIMDe lacks some 512-bit conversions. Each is its 256-bit form on both halves.
