@@ -38,11 +38,7 @@ Tokens Conversation::chat_prompt_for(const std::string& message) const {
   }
   add("user", message);
 
-  int32_t* tokens = nullptr;
-  size_t count = 0;
-  call(quern_tokenize_chat, tokenizer_.get(), ('[' + messages + ']').c_str(), 0, &tokens, &count);
-  const Returned<int32_t> owner(tokens);
-  return {tokens, tokens + count};
+  return tokens_from(quern_tokenize_chat, tokenizer_.get(), ('[' + messages + ']').c_str(), 0);
 }
 
 void Conversation::remember(const std::string& message, const std::string& reply) {

@@ -40,8 +40,7 @@ void embed_command(const Arguments& arguments, Console& console) {
   const quern_embedder_options options{sizeof options, &model, pooling, given.normalise};
   const auto embedder =
       make<Embedder>(quern_embedder_load, checked.runtime.get(), checked.source.get(), &options);
-  quern_embedder_info info{sizeof info};
-  call(quern_embedder_get_info, embedder.get(), &info);
+  const quern_embedder_info info = info_of(embedder);
   note_device(info.device, info.device_description, info.device_variant, console);
 
   const Tokenizer tokenizer = load_tokenizer(checked.source, console);

@@ -39,8 +39,7 @@ SpeechModel load_speech_model(const Arguments& arguments, Console& console) {
   const quern_model_options options = model_options(arguments, console);
   auto model =
       make<SpeechModel>(quern_speech_model_load, checked.runtime.get(), checked.source.get(), &options);
-  quern_speech_model_info info{sizeof info};
-  call(quern_speech_model_get_info, model.get(), &info);
+  const quern_speech_model_info info = info_of(model);
   note_device(info.device, info.device_description, info.device_variant, console);
   return model;
 }

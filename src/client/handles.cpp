@@ -1,17 +1,29 @@
 #include "client/handles.h"
 
 namespace quern::client {
+namespace {
 
-quern_tokenizer_info info_of(const Tokenizer& tokenizer) {
-  quern_tokenizer_info info{sizeof info};
-  call(quern_tokenizer_get_info, tokenizer.get(), &info);
+template <class Handle, class Info>
+Info filled_by(quern_status (*function)(const Handle*, Info*, quern_error**), const Handle* handle) {
+  Info info{sizeof info};
+  call(function, handle, &info);
   return info;
 }
 
-quern_model_info info_of(const Model& model) {
-  quern_model_info info{sizeof info};
-  call(quern_model_get_info, model.get(), &info);
-  return info;
+}  // namespace
+
+quern_tokenizer_info info_of(const Tokenizer& tokenizer) {
+  return filled_by(quern_tokenizer_get_info, tokenizer.get());
+}
+
+quern_model_info info_of(const Model& model) { return filled_by(quern_model_get_info, model.get()); }
+
+quern_embedder_info info_of(const Embedder& embedder) {
+  return filled_by(quern_embedder_get_info, embedder.get());
+}
+
+quern_speech_model_info info_of(const SpeechModel& model) {
+  return filled_by(quern_speech_model_get_info, model.get());
 }
 
 Context create_context(const Model& model, const quern_context_options& options) {
@@ -19,9 +31,7 @@ Context create_context(const Model& model, const quern_context_options& options)
 }
 
 quern_context_options options_of(const Context& context) {
-  quern_context_options options{sizeof options};
-  call(quern_context_get_options, context.get(), &options);
-  return options;
+  return filled_by(quern_context_get_options, context.get());
 }
 
 }  // namespace quern::client

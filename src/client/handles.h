@@ -47,8 +47,20 @@ Handle make(Function function, Args... args) {
   return Handle(result);
 }
 
+// Calls a function whose last arguments are the tokens, their count and the error.
+template <class Function, class... Args>
+Tokens tokens_from(Function function, Args... args) {
+  int32_t* tokens = nullptr;
+  size_t count = 0;
+  call(function, args..., &tokens, &count);
+  const Returned<int32_t> owner(tokens);
+  return {tokens, tokens + count};
+}
+
 quern_tokenizer_info info_of(const Tokenizer& tokenizer);
 quern_model_info info_of(const Model& model);
+quern_embedder_info info_of(const Embedder& embedder);
+quern_speech_model_info info_of(const SpeechModel& model);
 Context create_context(const Model& model, const quern_context_options& options);
 quern_context_options options_of(const Context& context);
 

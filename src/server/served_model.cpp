@@ -93,17 +93,14 @@ std::shared_ptr<Engine> ServedModel::load(Facts& facts) {
     const quern_embedder_options options{sizeof options, &setup_.options};
     engine->embedder = make<Embedder>(quern_embedder_load, runtime_.get(), source, &options);
     load_vocabulary();
-    quern_embedder_info info{sizeof info};
-    call(quern_embedder_get_info, engine->embedder.get(), &info);
+    const quern_embedder_info info = info_of(engine->embedder);
     note_device(info, facts);
     facts.vocabulary_size = vocabulary_->size();
     facts.context_tokens = info.most_tokens;
     facts.dimensions = info.dimensions;
   } else {
     engine->speech = make<SpeechModel>(quern_speech_model_load, runtime_.get(), source, &setup_.options);
-    quern_speech_model_info info{sizeof info};
-    call(quern_speech_model_get_info, engine->speech.get(), &info);
-    note_device(info, facts);
+    note_device(info_of(engine->speech), facts);
   }
   return engine;
 }

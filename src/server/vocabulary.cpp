@@ -1,25 +1,13 @@
 #include "server/vocabulary.h"
 
 namespace quern::server {
-namespace {
-
-template <class Function, class... Args>
-client::Tokens tokens_from(Function function, Args... args) {
-  int32_t* tokens = nullptr;
-  size_t count = 0;
-  client::call(function, args..., &tokens, &count);
-  const client::Returned<int32_t> owner(tokens);
-  return {tokens, tokens + count};
-}
-
-}  // namespace
 
 client::Tokens Vocabulary::encode(std::string_view text, uint32_t flags) const {
-  return tokens_from(quern_tokenize, handle(), text.data(), text.size(), flags);
+  return client::tokens_from(quern_tokenize, handle(), text.data(), text.size(), flags);
 }
 
 client::Tokens Vocabulary::encode_chat(const std::string& json) const {
-  return tokens_from(quern_tokenize_chat, handle(), json.c_str(), 0);
+  return client::tokens_from(quern_tokenize_chat, handle(), json.c_str(), 0);
 }
 
 std::string Vocabulary::decode(std::span<const int32_t> tokens, uint32_t flags) const {

@@ -80,8 +80,7 @@ json Session::load_text(const client::Source& source, quern_model_options option
 
 json Session::load_speech(const client::Source& source, const quern_model_options& options) {
   speech_ = make<client::SpeechModel>(quern_speech_model_load, runtime_.get(), source.get(), &options);
-  quern_speech_model_info info = {sizeof info};
-  call(quern_speech_model_get_info, speech_.get(), &info);
+  const quern_speech_model_info info = client::info_of(speech_);
   json result = description("speech", info, threads_);
   result["languages"] = std::vector<std::string>(info.languages, info.languages + info.language_count);
   return result;
@@ -92,16 +91,10 @@ void Session::require_text_model() const {
 }
 
 client::Tokens Session::prompt_of(const json& request) const {
-  int32_t* tokens = nullptr;
-  size_t count = 0;
-  if (request.contains("messages")) {
-    call(quern_tokenize_chat, tokenizer_.get(), request["messages"].dump().c_str(), 0, &tokens, &count);
-  } else {
-    const std::string text = request.at("prompt");
-    call(quern_tokenize, tokenizer_.get(), text.data(), text.size(), QUERN_ADD_SPECIAL, &tokens, &count);
-  }
-  const client::Returned<int32_t> owner(tokens);
-  return {tokens, tokens + count};
+  if (request.contains("messages"))
+    return client::tokens_from(quern_tokenize_chat, tokenizer_.get(), request["messages"].dump().c_str(), 0);
+  const std::string text = request.at("prompt");
+  return client::tokens_from(quern_tokenize, tokenizer_.get(), text.data(), text.size(), QUERN_ADD_SPECIAL);
 }
 
 json Session::generate(const json& request) const {

@@ -7,12 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "client/handles.h"
 #include "formats/gguf_writer.h"
 #include "support/helpers.h"
 
 namespace quern {
 
-using Tokens = std::vector<int32_t>;
+using client::call;
+using client::Tokens;
 
 // Embeddings are one-hot and the output matrix maps each token to the next in a script. The layer's weights
 // are too small to change that, but make the logits depend on every earlier token.
@@ -89,16 +91,6 @@ class ScriptedModel final : public TensorSource {
   std::vector<std::vector<float>> values_;
 };
 
-// Calls a function whose last argument is the error, and throws that.
-template <class Function, class... Args>
-void call(Function function, Args... args) {
-  quern_error* error = nullptr;
-  const quern_status status = function(args..., &error);
-  const std::string message = quern_error_message(error);
-  quern_error_free(error);
-  if (status != QUERN_OK) throw Error(static_cast<Code>(status), message);
-}
-
 class WithModel : public testing::Test {
  protected:
   void SetUp() override { open(ScriptedModel()); }
@@ -127,12 +119,7 @@ class WithModel : public testing::Test {
   }
 
   Tokens held(int32_t sequence = 0) const {
-    int32_t* tokens = nullptr;
-    size_t count = 0;
-    call(quern_context_get_tokens, context, sequence, &tokens, &count);
-    Tokens copy(tokens, tokens + count);
-    quern_free(tokens);
-    return copy;
+    return client::tokens_from(quern_context_get_tokens, context, sequence);
   }
 
   // The last token's logits.
