@@ -81,7 +81,8 @@ quern_status quern_job_next(quern_job* job, double seconds, int32_t* state, quer
     auto& result = cleared(state, "state");
     write_struct(event, {}, "event");  // a bad size loses no token
     if (!(seconds >= 0)) fail(Code::invalid_argument, "cannot wait {} seconds: give 0 or more", seconds);
-    required(job, "job")->last = job->batcher->next(*job->job, std::min(seconds, longest_wait));
+    required(job, "job");
+    job->last = job->batcher->next(*job->job, std::min(seconds, longest_wait));
     if (job->last) write_struct(event, event_for(*job->last), "event");
     result = job->last                         ? QUERN_JOB_TOKEN
              : job->batcher->result(*job->job) ? QUERN_JOB_FINISHED

@@ -16,7 +16,6 @@ namespace quern::api {
 namespace {
 
 QUERN_ENDS_WITH(quern_reporter, on_progress);
-// NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
 QUERN_ENDS_WITH(quern_runtime_options, remote_insecure);
 QUERN_ENDS_WITH(quern_source_options, type);
 QUERN_ENDS_WITH(quern_adapter_options, last_layer);
@@ -71,10 +70,16 @@ quern_status report_current_error(quern_error** error) noexcept {
   }
 }
 
-void check_flags(uint32_t flags, uint32_t known) {
+void check_flags(uint64_t flags, uint64_t known) {
   if ((flags & ~known) != 0) {
     fail(Code::invalid_argument, "the flags {:#x} are unknown to quern {}", flags & ~known, quern_version());
   }
+}
+
+std::optional<bool> read_switch(int64_t value, const char* name) {
+  if (value < QUERN_DEFAULT || value > QUERN_OFF)
+    fail(Code::invalid_argument, "{} is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF", name, value);
+  return value == QUERN_DEFAULT ? std::nullopt : std::optional(value == QUERN_ON);
 }
 
 void read_sized(const void* theirs, void* ours, size_t our_size, const char* name) {

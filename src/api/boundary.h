@@ -4,6 +4,7 @@
 #include <quern/quern.h>
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -52,7 +53,9 @@ T& cleared(T* output, const char* name) {
   return *required(output, name) = T{};
 }
 
-void check_flags(uint32_t flags, uint32_t known);
+void check_flags(uint64_t flags, uint64_t known);
+// Of a quern_switch. Nothing for QUERN_DEFAULT.
+std::optional<bool> read_switch(int64_t value, const char* name);
 
 void read_sized(const void* theirs, void* ours, size_t our_size, const char* name);
 void write_sized(void* theirs, const void* ours, size_t our_size, const char* name);

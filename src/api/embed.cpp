@@ -27,12 +27,9 @@ quern_status quern_embedder_load(const quern_runtime* runtime, const quern_sourc
     const auto loading = read_struct(given.model, "options.model");
     if (given.pooling < 0 || given.pooling > QUERN_POOLING_LAST)
       fail(Code::invalid_argument, "pooling is {}: give a quern_pooling", given.pooling);
-    if (given.normalise < QUERN_DEFAULT || given.normalise > QUERN_OFF)
-      fail(Code::invalid_argument, "normalise is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF",
-           given.normalise);
-    EmbedderOptions settings = {context_options(read_struct(loading.context, "options.model.context")),
-                                static_cast<Pooling>(given.pooling)};
-    if (given.normalise != QUERN_DEFAULT) settings.normalises = given.normalise == QUERN_ON;
+    const EmbedderOptions settings = {context_options(read_struct(loading.context, "options.model.context")),
+                                      static_cast<Pooling>(given.pooling),
+                                      read_switch(given.normalise, "normalise")};
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::embedding);
     LanguageModelOptions graph_options = model_options(loading.cache_type);

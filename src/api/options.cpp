@@ -27,7 +27,7 @@ GpuOptions gpu_options(int64_t gpu_layers, int64_t gpu_memory) {
 }
 
 GpuOptions gpu_options(const quern_model_options& given) {
-  check_flags(static_cast<uint32_t>(given.flags | given.flags >> 32), QUERN_CPU_EXPERTS);
+  check_flags(given.flags, QUERN_CPU_EXPERTS);
   GpuOptions options = gpu_options(given.gpu_layers, given.gpu_memory);
   options.cpu_experts = (given.flags & QUERN_CPU_EXPERTS) != 0;
   return options;
@@ -43,7 +43,7 @@ LanguageModelOptions model_options(const char* cache_type) {
 ContextOptions context_options(const quern_context_options& given) {
   return {.context_tokens = given.context_tokens,
           .batch_tokens = given.batch_tokens,
-          .sequences = given.sequences == 0 ? 1 : given.sequences,
+          .sequences = given.sequences,
           .threads = given.threads};
 }
 

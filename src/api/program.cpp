@@ -13,12 +13,11 @@ using namespace quern::api;
 
 namespace {
 
-// Neither may end in padding.
 QUERN_ENDS_WITH(quern_program_options, device);
 QUERN_ENDS_WITH(quern_instance_options, bound_count);
 
 Target target_of(const quern_runtime* runtime, const char* device) {
-  return required(runtime, "runtime")->registry.open(device == nullptr ? "" : device);
+  return required(runtime, "runtime")->registry.open(or_empty(device));
 }
 
 ir::Sizes bounds_of(const quern_instance_options& options) {

@@ -18,13 +18,9 @@ quern_status quern_runtime_create(const quern_runtime_options* options, quern_ru
     if (given.profile != nullptr) settings.profile = given.profile->profile;
     if (given.remote_token != nullptr) settings.remote_token = given.remote_token;
     if (given.remote_ca != nullptr) settings.remote_ca = given.remote_ca;
-    const auto read_switch = [](int64_t value, bool& setting, const char* name) {
-      if (value < QUERN_DEFAULT || value > QUERN_OFF)
-        fail(Code::invalid_argument, "{} is {}: give QUERN_DEFAULT, QUERN_ON or QUERN_OFF", name, value);
-      if (value != QUERN_DEFAULT) setting = value == QUERN_ON;
-    };
-    read_switch(given.cpu_repack, settings.cpu_repack, "cpu_repack");
-    read_switch(given.remote_insecure, settings.remote_insecure, "remote_insecure");
+    settings.cpu_repack = read_switch(given.cpu_repack, "cpu_repack").value_or(settings.cpu_repack);
+    settings.remote_insecure =
+        read_switch(given.remote_insecure, "remote_insecure").value_or(settings.remote_insecure);
     result = new quern_runtime{Registry(std::move(settings), reporter_from(given.reporter))};
   });
 }

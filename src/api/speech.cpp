@@ -37,7 +37,7 @@ T in_range(T value, T most, const char* name) {
 TranscribeOptions options_from(const quern_transcribe_options& given) {
   check_flags(given.flags, QUERN_SPEECH_TRANSLATE | QUERN_SPEECH_NO_TIMESTAMPS | QUERN_SPEECH_NO_FALLBACK |
                                QUERN_SPEECH_PREVIOUS_TEXT);
-  return {.language = given.language == nullptr ? "" : given.language,
+  return {.language = std::string(or_empty(given.language)),
           .translate = (given.flags & QUERN_SPEECH_TRANSLATE) != 0,
           .timestamps = (given.flags & QUERN_SPEECH_NO_TIMESTAMPS) == 0,
           .beam = std::max(in_range(given.beam, 16, "beam"), 1),
@@ -45,7 +45,7 @@ TranscribeOptions options_from(const quern_transcribe_options& given) {
           .temperature = static_cast<float>(in_range(given.temperature, 1.0, "temperature")),
           .fallback = (given.flags & QUERN_SPEECH_NO_FALLBACK) == 0,
           .use_previous_text = (given.flags & QUERN_SPEECH_PREVIOUS_TEXT) != 0,
-          .prompt = given.prompt == nullptr ? "" : given.prompt,
+          .prompt = std::string(or_empty(given.prompt)),
           .seed = given.seed,
           .threads = resolve_thread_count(given.threads)};
 }
@@ -114,9 +114,7 @@ quern_status quern_speech_model_load(const quern_runtime* runtime, const quern_s
     const Reporter reporter = reporter_from(given.reporter);
     const TensorSource& tensors = *required(source, "source")->tensors();
     require_task(tensors, Task::speech);
-    Target target =
-        required(runtime, "runtime")
-            ->registry.open(or_empty(given.device), gpu_options(given.gpu_layers, given.gpu_memory));
+    Target target = required(runtime, "runtime")->registry.open(or_empty(given.device), gpu_options(given));
     quern_speech_model loaded{tensors.metadata().string("general.architecture").value_or("")};
     LoadRecogniser* load = loaded.architecture == "whisper" ? load_whisper : load_parakeet;
     loaded.recogniser = load(std::move(target), tensors, vocabulary_of(*source, reporter),

@@ -28,6 +28,12 @@ struct quern_classifier_context {
 
 namespace {
 
+// NOLINTNEXTLINE(bugprone-sizeof-expression): the pointer's size is meant
+QUERN_ENDS_WITH(quern_classifier_options, context);
+QUERN_ENDS_WITH(quern_classifier_info, labels);
+QUERN_ENDS_WITH(quern_image, row_bytes);
+QUERN_ENDS_WITH(quern_classifier_context_options, batch_images);
+
 // timm's configs do not name ImageNet's classes. This model's does, in the same order.
 constexpr const char* imagenet_label_repository = "microsoft/resnet-50";
 

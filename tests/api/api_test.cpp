@@ -19,12 +19,7 @@ class Api : public WithModel {
  protected:
   template <class Function, class... Args>
   Tokens tokens_from(Function function, Args... args) {
-    int32_t* tokens = nullptr;
-    size_t count = 0;
-    call(function, tokenizer, args..., &tokens, &count);
-    Tokens copy(tokens, tokens + count);
-    quern_free(tokens);
-    return copy;
+    return client::tokens_from(function, tokenizer, args...);
   }
 
   Tokens chat_with(const std::string& chat_template, uint32_t flags = 0) {
@@ -126,6 +121,16 @@ TEST_F(Api, ReadsStructsOfOtherVersions) {
   EXPECT_THAT(failure_of(Code::unsupported, [&] { batch_in_force(sizeof theirs); }), HasSubstr("newer"));
   for (const size_t size : {size_t{0}, sizeof theirs.options - 1, SIZE_MAX - 7}) {
     failure_of(Code::invalid_argument, [&] { batch_in_force(size); });
+  }
+}
+
+TEST_F(Api, AModelsUnknownFlagsAreRefusedInAll64Bits) {
+  for (const int bit : {1, 32, 63}) {
+    const quern_model_options options{.size = sizeof options, .flags = uint64_t{1} << bit};
+    quern_model* other = nullptr;
+    EXPECT_THAT(failure_of(Code::invalid_argument,
+                           [&] { call(quern_model_load, runtime, source, &options, &other); }),
+                HasSubstr(fmt::format("{:#x} ", options.flags)));
   }
 }
 

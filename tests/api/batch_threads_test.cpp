@@ -144,6 +144,19 @@ TEST_F(Batched, AFreedJobTakesPartInNoLaterStep) {
   EXPECT_EQ(info().running_jobs, 0);
 }
 
+TEST_F(Batched, NullHandlesAreErrors) {
+  const int32_t token = 5;
+  int32_t state = 0;
+  quern_job* job = nullptr;
+  quern_token_event event{sizeof event};
+  quern_generate_result result{sizeof result};
+  quern_batcher_info counts{sizeof counts};
+  EXPECT_EQ(quern_batcher_get_info(nullptr, &counts, nullptr), QUERN_INVALID_ARGUMENT);
+  EXPECT_EQ(quern_job_start(nullptr, &token, 1, nullptr, &job, nullptr), QUERN_INVALID_ARGUMENT);
+  EXPECT_EQ(quern_job_next(nullptr, 0, &state, &event, nullptr), QUERN_INVALID_ARGUMENT);
+  EXPECT_EQ(quern_job_get_result(nullptr, &result, nullptr), QUERN_INVALID_ARGUMENT);
+}
+
 TEST_F(Batched, OneJobsFailureSparesTheOthers) {
   failure_of(Code::context_full, [&] { start(Tokens(401, 5)); });
   failure_of(Code::invalid_argument,

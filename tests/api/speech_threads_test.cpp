@@ -101,6 +101,8 @@ TEST(SpeechThreads, ShareOneModel) {
   ASSERT_EQ(quern_runtime_create(nullptr, &runtime, &error), QUERN_OK) << quern_error_message(error);
   ASSERT_EQ(quern_source_open(path.c_str(), nullptr, &source, &error), QUERN_OK)
       << quern_error_message(error);
+  const quern_model_options unknown_flag{.size = sizeof unknown_flag, .flags = 2};
+  EXPECT_EQ(quern_speech_model_load(runtime, source, &unknown_flag, &model, nullptr), QUERN_INVALID_ARGUMENT);
   ASSERT_EQ(quern_speech_model_load(runtime, source, nullptr, &model, &error), QUERN_OK)
       << quern_error_message(error);
   quern_source_free(source);
