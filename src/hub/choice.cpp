@@ -161,7 +161,7 @@ FileChoice folder_choice(const FileNames& available) {
         "additional_chat_templates/tool_use.jinja", "modules.json", "1_Pooling/config.json"}) {
     if (available.contains(optional)) choice.files.emplace_back(optional);
   }
-  for (const char* older : {"tokenizer.model", "vocab.txt", "added_tokens.json"}) {
+  for (const char* older : {"tokenizer.model", "vocab.txt", "vocab.json", "added_tokens.json"}) {
     if (available.contains(older) && !available.contains("tokenizer.json")) choice.files.emplace_back(older);
   }
   return choice;

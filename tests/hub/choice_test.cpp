@@ -165,5 +165,14 @@ TEST(Choice, TakesOnlyWhatAFolderNeeds) {
   EXPECT_THAT(refusal(files, ""), HasSubstr("quern reads GGUF and safetensors"));
 }
 
+TEST(Choice, TakesAnOlderVocabularyOnlyInPlaceOfTokenizerJson) {
+  for (const char* older : {"tokenizer.model", "vocab.txt", "vocab.json"}) {
+    FileNames files = {"config.json", older, "model.safetensors"};
+    EXPECT_THAT(choose(files, "").files, ElementsAre("config.json", older, "model.safetensors"));
+    files.insert("tokenizer.json");
+    EXPECT_THAT(choose(files, "").files, ElementsAre("config.json", "tokenizer.json", "model.safetensors"));
+  }
+}
+
 }  // namespace
 }  // namespace quern
