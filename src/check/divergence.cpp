@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/copy.h"
 #include "runtime/weight_reader.h"
 
 namespace quern {
@@ -14,27 +15,19 @@ constexpr int64_t stretch_bytes = 256 << 20;
 // The same graph with each weight a whole tensor of its own, which `tensors` gets.
 ir::Graph with_own_weights(const ir::Graph& graph, const TensorSource& source, MemoryTensors& tensors) {
   const std::vector<WeightReader> readers = find_weights(graph, source);
-  ir::Builder builder(graph.name());
-  for (const std::string& symbol : graph.symbols()) builder.symbol(symbol);
-  const auto values = [&](std::span<const Id> ids) {
-    std::vector<ir::Value> found;
-    for (const Id id : ids) found.push_back({&builder, id});
-    return found;
+  const auto make_whole = [&](ir::Op& op) {
+    auto* weight = std::get_if<ir::Weight>(&op);
+    if (weight == nullptr) return;
+    const WeightReader& reader = readers[tensors.infos.size()];
+    while (std::ranges::count(tensors.infos, weight->label, &TensorInfo::name) > 0) weight->label += "'";
+    weight->view = {};
+    std::vector<int64_t> shape;
+    for (const ir::Dim& dim : weight->shape) shape.push_back(dim.constant);
+    const Bytes bytes = reader.read(0, reader.rows());
+    tensors.add(weight->label, *weight->format, shape, {bytes.data.begin(), bytes.data.end()});
   };
-  for (Id id = 0; id < graph.size(); ++id) {
-    ir::Op op = graph[id].op;
-    if (auto* weight = std::get_if<ir::Weight>(&op)) {
-      const WeightReader& reader = readers[tensors.infos.size()];
-      while (std::ranges::count(tensors.infos, weight->label, &TensorInfo::name) > 0) weight->label += "'";
-      weight->view = {};
-      std::vector<int64_t> shape;
-      for (const ir::Dim& dim : weight->shape) shape.push_back(dim.constant);
-      const Bytes bytes = reader.read(0, reader.rows());
-      tensors.add(weight->label, *weight->format, shape, {bytes.data.begin(), bytes.data.end()});
-    }
-    builder.add(std::move(op), values(graph[id].operands));
-  }
-  return builder.finish(values(graph.outputs()));
+  ir::Builder builder(graph.name());
+  return builder.finish(copy_into(builder, graph, make_whole));
 }
 
 class Tracer {

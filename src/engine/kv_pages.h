@@ -11,7 +11,6 @@ class KvPages {
  public:
   KvPages(int64_t page_count, int sequences);
 
-  int64_t page_count() const { return page_count_; }
   std::span<const int32_t> table(int sequence) const { return tables_[sequence]; }
 
   // Takes or returns pages so that the sequence holds just `tokens`.

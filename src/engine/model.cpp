@@ -4,7 +4,7 @@
 
 #include "base/held_warnings.h"
 #include "base/printable.h"
-#include "ir/builder.h"
+#include "ir/copy.h"
 #include "runtime/layer_split.h"
 
 namespace quern {
@@ -12,14 +12,7 @@ namespace {
 
 ir::Graph with_candidates(const ir::Graph& graph) {
   ir::Builder builder(graph.name());
-  for (const std::string& symbol : graph.symbols()) builder.symbol(symbol);
-  std::vector<ir::Value> operands;
-  for (ir::Id id = 0; id < graph.size(); ++id) {
-    operands.clear();
-    for (const ir::Id operand : graph[id].operands) operands.push_back({&builder, operand});
-    builder.add(graph[id].op, operands);
-  }
-  const ir::Value logits = {&builder, graph.outputs()[Model::logits]};
+  const ir::Value logits = copy_into(builder, graph, [](ir::Op&) {})[Model::logits];
   const ir::Value tokens = top_k(logits, std::min(most_candidates, logits.type().columns()));
   return builder.finish({logits, tokens, take(logits, tokens)});
 }

@@ -139,21 +139,16 @@ int32_t Sampler::choose_candidate(float largest) {
 void Sampler::gather_top_k(std::span<const float> logits) {
   const auto size = static_cast<int32_t>(logits.size());
   const int32_t count = options_.top_k == 0 ? size : std::min(options_.top_k, size);
-  candidates_.resize(count);
-  for (int32_t id = 0; id < count; ++id) candidates_[id] = {id, logits[id]};
-  if (count == size) return;
-
-  // The heap's top is the least likely that is kept. Nearly every later token loses to it at once.
-  std::ranges::make_heap(candidates_, likelier);
-  float least = candidates_.front().logit;
-  for (int32_t id = count; id < size; ++id) {
-    if (logits[id] <= least) continue;
-    std::ranges::pop_heap(candidates_, likelier);
-    candidates_.back() = {id, logits[id]};
-    std::ranges::push_heap(candidates_, likelier);
-    least = candidates_.front().logit;
+  if (count < size) {
+    top_ids_.resize(count);
+    find_likeliest(logits, top_ids_);
+    std::ranges::sort(top_ids_);
   }
-  std::ranges::sort(candidates_, {}, &Candidate::id);
+  candidates_.resize(count);
+  for (int32_t place = 0; place < count; ++place) {
+    const int32_t id = count < size ? top_ids_[place] : place;
+    candidates_[place] = {id, logits[id]};
+  }
 }
 
 // Returns the sum of the weights.

@@ -64,6 +64,7 @@ class Sampler {
   std::mt19937_64 random_;             // the standard fixes its output, though not its distributions'
   std::vector<Candidate> candidates_;  // by id
   std::vector<Candidate> ranked_;
+  std::vector<int32_t> top_ids_;
   std::vector<int32_t> recent_;  // the penalised tokens, sorted
 };
 
