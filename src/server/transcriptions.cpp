@@ -69,6 +69,11 @@ class TranscriptBody {
   std::vector<std::string> segments_;
 };
 
+bool is_number(std::string_view text, double& number) {
+  const auto [end, error] = parse_number(text, number);
+  return error == std::errc() && end == text.data() + text.size() && std::isfinite(number);
+}
+
 // The form's other fields, with their values as JSON would have them. `file` gets the recording.
 Json form_as_json(std::vector<FormField> form, std::optional<std::string>& file) {
   Json fields = Json::object();
@@ -85,9 +90,7 @@ Json form_as_json(std::vector<FormField> form, std::optional<std::string>& file)
       list.push_back(content);
     } else if (name == "stream" && (content == "false" || content == "False")) {
       fields[name] = false;
-    } else if (name == "temperature" &&
-               parse_number(content, number).ptr == content.data() + content.size() &&
-               std::isfinite(number)) {
+    } else if (name == "temperature" && is_number(content, number)) {
       fields[name] = number;
     } else if (!content.empty()) {
       fields[name] = content;

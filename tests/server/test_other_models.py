@@ -105,12 +105,13 @@ def test_silence_in_each_format(trio):
         ({"audio": wav_bytes(np.zeros(41 * 1000), 1000)}, "file", 413),
         ({"language": "Klingon"}, "language", 400),
         ({"temperature": 3}, "temperature", 400),
+        ({"temperature": "1e999"}, "temperature", 400),
         ({"response_format": "diarized_json"}, "response_format", 400),
         ({"timestamp_granularities": ["word"]}, "timestamp_granularities", 400),
         ({"stream": True}, "stream", 400),
         ({"include": ["logprobs"]}, "include", 400),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_transcriptions(trio, options, param, status):
     with pytest.raises(openai.APIStatusError) as caught:
