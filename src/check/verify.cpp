@@ -74,7 +74,7 @@ Json write_smallest(const Divergence& found, const Target& device, const Target&
   }
   write_case(found.test, chosen, note, path);
   return {{"path", to_utf8(path)},
-          {"bytes", file_size(path)},
+          {"bytes", is_regular_file(path) ? file_size(path) : 0},
           {"reproduces", reproduces},
           {"holds_weights", !chosen.weights && !found.test.weights.infos.empty()},
           {"holds_activations", !chosen.inputs}};

@@ -14,8 +14,9 @@ void convert_command(const Arguments& arguments, Console& console) {
     if (error.code() == Code::invalid_argument) throw UsageError(error.what());  // only it knows the types
     throw;
   }
-  console.note("wrote {} ({})", arguments.output,
-               byte_size(static_cast<double>(file_size(path_from_utf8(arguments.output)))));
+  std::error_code no_size;  // of a pipe or a device
+  const auto bytes = static_cast<double>(file_size(path_from_utf8(arguments.output), no_size));
+  console.note("wrote {}{}", arguments.output, no_size ? "" : fmt::format(" ({})", byte_size(bytes)));
 }
 
 }  // namespace quern::cli

@@ -49,6 +49,8 @@ std::string describe(const json& found) {
 }  // namespace
 
 void verify_command(const Arguments& arguments, Console& console) {
+  if (arguments.cpu_experts)
+    console.note("warning: verify checks the experts on the device too, so --cpu-experts has no effect");
   const CheckedModel checked = check_model(arguments, console);
   const std::string case_file = arguments.output.empty() ? "quern-case.gguf" : arguments.output;
   const quern_verify_options options{.size = sizeof options,

@@ -1,19 +1,15 @@
 """`check`, `verify`, `plan` and `--profile`."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import gguf
 import pytest
-from tiny_models import LAYERS, write_llama
+from tiny_models import LAYERS
 
 ROOT = Path(__file__).resolve().parent.parent.parent
-
-
-@pytest.fixture(scope="module")
-def llama(tmp_path_factory):
-    return write_llama(tmp_path_factory.mktemp("llama") / "tiny.gguf")
 
 
 @pytest.fixture
@@ -146,7 +142,16 @@ def test_verify_names_the_wrong_softmax_and_its_case_replays(wrong, llama, tmp_p
     assert "1 passed" in wrong("check", "--case", case, "--device", "wrong", "--disable", "attention.softmax")
 
 
-@pytest.mark.unsanitized("it takes a minute under ASan, on the paths of the test above")
+@pytest.mark.unsanitized("it is slow under ASan, on the paths of the test above")
+def test_a_case_may_be_thrown_away(wrong, llama):
+    assert "first diverging node" in wrong("verify", llama, "--device", "wrong", "-o", os.devnull, status=1)
+
+
+def test_verify_says_that_it_keeps_no_experts_on_the_cpu(quern, llama):
+    assert "--cpu-experts has no effect" in quern.run("verify", llama, "-c", 9, "--cpu-experts")[1]
+
+
+@pytest.mark.unsanitized("it takes a minute under ASan, on the paths of the tests above")
 def test_the_wrong_device_is_right_on_short_prompts_or_without_that_kernel(wrong, llama):
     assert "agrees with cpu" in wrong("verify", llama, "--device", "wrong", "-c", 100)
     assert "agrees with cpu" in wrong("verify", llama, "--device", "wrong", "--disable", "attention.softmax")

@@ -12,7 +12,7 @@ from image_models import picture, save_random
 from marks import real_weights
 from recordings import spoken, wav_bytes
 from scripted_model import DIGIT_LOGITS, TOKENS, byte_ids, next_logits, write_scripted
-from tiny_models import LAYERS, write_llama
+from tiny_models import LAYERS
 
 MARGIN = 512 << 20
 CONTEXT = ["-c", 100, "-b", 16]
@@ -23,11 +23,6 @@ def environment(quern, build):
     quern.environment["QUERN_BACKEND_PATH"] = f"{build}/tests/plugins/gpu:{build}/lib/quern"
     quern.environment["QUERN_CPU_VARIANT"] = "baseline"
     return quern.environment
-
-
-@pytest.fixture(scope="module")
-def llama(tmp_path_factory):
-    return write_llama(tmp_path_factory.mktemp("llama") / "tiny.gguf")
 
 
 @pytest.fixture(scope="module")
