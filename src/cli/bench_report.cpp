@@ -7,9 +7,8 @@
 #include <numeric>
 
 #include "base/byte_size.h"
-#include "base/file.h"
 #include "base/json_string.h"
-#include "cli/arguments.h"
+#include "cli/library.h"
 
 namespace quern::cli {
 namespace {
@@ -30,14 +29,6 @@ std::string csv_string(const std::string& text) {
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + '"';
-}
-
-// A local model's last name. A hub name stays whole.
-std::string short_name(const std::string& model) {
-  std::error_code error;
-  Path path = absolute(path_from_utf8(model), error).lexically_normal();
-  if (!exists(path, error)) return model;
-  return to_utf8((path.has_filename() ? path : path.parent_path()).filename());
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 
 #include "base/file.h"
 #include "base/json_string.h"
-#include "base/numbers.h"
 #include "cli/class_report.h"
 #include "cli/commands.h"
 #include "cli/input.h"
@@ -20,11 +19,6 @@ using Classifier = std::unique_ptr<quern_classifier, Release<quern_classifier_fr
 using ClassifierContext = std::unique_ptr<quern_classifier_context, Release<quern_classifier_context_free>>;
 
 constexpr size_t batch_images = 4;
-
-bool is_on_disk(std::string_view name) {
-  std::error_code ignored;
-  return exists(path_from_utf8(name), ignored);
-}
 
 // Mistakes that should show before a download.
 void check_files(const Arguments& arguments) {
@@ -57,8 +51,7 @@ std::vector<std::string> read_labels(const std::string& path, Console& console) 
 Classifier load_classifier(const Arguments& arguments, const quern_classifier_context_options& context,
                            Console& console) {
   const CheckedModel checked = check_model(arguments, console);
-  const std::string_view name = arguments.model;
-  const bool from_hub = !is_on_disk(name) && !is_on_disk(name.substr(0, name.rfind(':')));
+  const bool from_hub = !is_local_model(arguments.model);
   const quern_classifier_options options{
       .size = sizeof options,
       .reporter = console.reporter(),
@@ -74,14 +67,7 @@ Classifier load_classifier(const Arguments& arguments, const quern_classifier_co
 // Reads the file itself, since it may be a pipe.
 void prepare(const Classifier& classifier, const std::string& path, std::span<float> input) {
   InputFile file(path);
-  std::string bytes;
-  for (std::string part = file.read_some(); !part.empty(); part = file.read_some()) {
-    if (bytes.size() + part.size() > most_input_bytes) {
-      fail(Code::unsupported, "{} is longer than the limit of {} bytes: give a smaller image", file.name(),
-           with_commas(most_input_bytes));
-    }
-    bytes += part;
-  }
+  const std::string bytes = read_all(file, "give a smaller image");
   const quern_image image{
       .size = sizeof image, .name = file.name().c_str(), .bytes = bytes.data(), .length = bytes.size()};
   call(quern_classifier_prepare, classifier.get(), &image, input.data(), input.size());

@@ -56,7 +56,7 @@ class Console {
   Clock::time_point next_draw_;
 };
 
-// "3.73 MiB" and "1.24 B", as llama-bench writes them.
+// "134.52 M" and "1.24 B", as llama-bench writes them.
 std::string parameter_count(double count);
 
 }  // namespace quern::cli

@@ -2,12 +2,13 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
 #include "base/error.h"
 #include "base/numbers.h"
-#include "cli/terminal.h"
+#include "base/utf8.h"
 
 namespace quern::cli {
 namespace {
@@ -87,32 +88,11 @@ std::string as_utf8(std::string bytes, const std::string& name, Console& console
 }
 
 void warn_unless_text(std::string_view text, std::string_view name, Console& console) {
-  size_t line = 1;
-  while (!text.empty()) {
-    int32_t code = 0;
-    const auto size =
-        utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
-    if (size < 0) {
-      return console.note(
-          "warning: {} has bytes that are not text, first in line {}; they are read as U+FFFD: save it as "
-          "UTF-8",
-          name, line);
-    }
-    line += code == '\n' ? 1 : 0;
-    text.remove_prefix(static_cast<size_t>(size));
-  }
-}
-
-std::string read_all(InputFile& file) {
-  std::string bytes;
-  for (std::string part = file.read_some(); !part.empty(); part = file.read_some()) {
-    if (bytes.size() + part.size() > most_input_bytes) {
-      fail(Code::unsupported, "{} is longer than {} bytes: give a part of it", file.name(),
-           with_commas(most_input_bytes));
-    }
-    bytes += part;
-  }
-  return bytes;
+  const std::string_view valid = text.substr(0, valid_utf8_prefix(text));
+  if (valid.size() == text.size()) return;
+  console.note(
+      "warning: {} has bytes that are not text, first in line {}; they are read as U+FFFD: save it as UTF-8",
+      name, 1 + std::ranges::count(valid, '\n'));
 }
 
 }  // namespace
@@ -121,9 +101,22 @@ bool has_input(const Arguments& arguments) {
   return arguments.prompt || arguments.file || !is_terminal(Stream::input);
 }
 
+std::string read_all(InputFile& file, std::string_view way_out) {
+  constexpr size_t most_input_bytes = size_t{256} << 20;
+  std::string bytes;
+  for (std::string part = file.read_some(); !part.empty(); part = file.read_some()) {
+    if (bytes.size() + part.size() > most_input_bytes) {
+      fail(Code::unsupported, "{} is longer than the limit of {} bytes: {}", file.name(),
+           with_commas(most_input_bytes), way_out);
+    }
+    bytes += part;
+  }
+  return bytes;
+}
+
 std::string read_text_file(const std::string& path, Console& console) {
   InputFile file(path);
-  std::string text = as_utf8(read_all(file), file.name(), console);
+  std::string text = as_utf8(read_all(file, "give a part of it"), file.name(), console);
   warn_unless_text(text, file.name(), console);
   return text;
 }

@@ -1,5 +1,6 @@
 #include "cli/library.h"
 
+#include "base/file.h"
 #include "cli/terminal.h"
 
 namespace quern::cli {
@@ -7,6 +8,23 @@ namespace quern::cli {
 const quern_reporter silent_reporter{
     .size = sizeof(quern_reporter),
     .on_progress = [](void*, const char*, uint64_t, uint64_t) { return interrupted() ? 0 : 1; }};
+
+bool is_on_disk(std::string_view name) {
+  std::error_code ignored;
+  return exists(path_from_utf8(name), ignored);
+}
+
+bool is_local_model(std::string_view model) {
+  return is_on_disk(model) || is_on_disk(model.substr(0, model.rfind(':')));
+}
+
+std::string short_name(const std::string& model) {
+  if (!is_local_model(model)) return model;
+  const size_t quant = is_on_disk(model) ? model.size() : model.rfind(':');
+  std::error_code ignored;
+  const Path path = absolute(path_from_utf8(model.substr(0, quant)), ignored).lexically_normal();
+  return to_utf8((path.has_filename() ? path : path.parent_path()).filename()) + model.substr(quant);
+}
 
 Runtime create_runtime(const Arguments& arguments, Console& console) {
   const quern_runtime_options options{
@@ -36,12 +54,9 @@ Tokenizer load_tokenizer(const Source& source, Console& console,
 }
 
 Tokens tokenize(const Tokenizer& tokenizer, std::string_view text, uint32_t flags) {
-  int32_t* tokens = nullptr;
-  size_t count = 0;
-  call(quern_tokenize, tokenizer.get(), text.data(), text.size(), flags, &tokens, &count);
-  const Returned<int32_t> owner(tokens);
+  Tokens tokens = tokens_from(quern_tokenize, tokenizer.get(), text.data(), text.size(), flags);
   check_interruption();
-  return {tokens, tokens + count};
+  return tokens;
 }
 
 CheckedModel check_model(const Arguments& arguments, Console& console) {

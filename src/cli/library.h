@@ -20,6 +20,12 @@ namespace quern::cli {
 
 using namespace client;
 
+bool is_on_disk(std::string_view name);
+// With or without its :QUANT. Any other is a hub name.
+bool is_local_model(std::string_view model);
+// A local model's name without its folder. A hub name stays whole.
+std::string short_name(const std::string& model);
+
 Runtime create_runtime(const Arguments& arguments, Console& console);
 Source open_source(const Arguments& arguments, Console& console, uint32_t flags = 0);
 Tokenizer load_tokenizer(const Source& source, Console& console,

@@ -3,7 +3,6 @@
 
 #include "base/ascii.h"
 #include "base/environment.h"
-#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/library.h"
@@ -47,12 +46,7 @@ server::Settings server_settings(const Arguments& arguments) {
 
 // A model on this machine is listed without its folder, which is no business of the clients.
 std::vector<std::string> served_names(const std::string& model, const std::string& alias) {
-  std::error_code unused;
-  const bool is_local = exists(path_from_utf8(model), unused) ||
-                        exists(path_from_utf8(model.substr(0, model.rfind(':'))), unused);
-  Path path = absolute(path_from_utf8(model), unused).lexically_normal();
-  if (!path.has_filename()) path = path.parent_path();
-  std::vector<std::string> names = {is_local ? to_utf8(path.filename()) : model, model};
+  std::vector<std::string> names = {short_name(model), model};
   if (!alias.empty()) names.insert(names.begin(), alias);
   return names;
 }

@@ -236,6 +236,19 @@ def test_inspect_shows_safetensors_that_are_no_model_under_their_own_names(quern
     assert "novel" in quern.error("run", tmp_path, "-p", "x")
 
 
+def test_convert_writes_to_a_pipe(quern, model, tmp_path):
+    quern("convert", model, "-o", tmp_path / "m.gguf")
+    process = quern.start("convert", model, "-o", "/dev/stdout")
+    assert process.stdout.read() == (tmp_path / "m.gguf").read_bytes()
+    assert "wrote /dev/stdout\n" in quern.finish(process)[1]
+
+
+@pytest.mark.parametrize("ending", ["", "/", ":q8_0", "/:q8_0"])
+def test_a_local_model_is_shown_without_its_parents(quern, folder, ending):
+    row = quern("bench", f"{folder}{ending}", "-p", 1, "-n", 0, "-r", 1).splitlines()[-1]
+    assert row.split("|")[1].strip() == folder.name + ending.lstrip("/")
+
+
 def test_convert_never_replaces_its_input(quern, folder, model, tmp_path):
     shutil.copytree(folder, tmp_path / "f")
     shutil.copy(model, tmp_path / "m.gguf")
