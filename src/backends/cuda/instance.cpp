@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/kit/replay.h"
+#include "backends/kit/step_ledger.h"
 
 namespace quern::cuda {
 namespace {
@@ -20,14 +21,8 @@ constexpr size_t most_recordings = 64;
 constexpr int64_t counter_bytes = sizeof(int) * most_split_blocks;
 constexpr std::string_view working_memory = "the cache and working memory: use a smaller context or batch";
 
-std::vector<kit::Access> accesses_of(const Lowered& lowered) {
-  std::vector<kit::Access> accesses(lowered.steps.size());
-  std::ranges::transform(lowered.steps, accesses.begin(), &Step::access);
-  return accesses;
-}
-
 kit::InstancePlan plan_buffers(const Lowered& lowered, const kit::InstanceConfig& config) {
-  std::vector<kit::Access> accesses = accesses_of(lowered);
+  std::vector<kit::Access> accesses = kit::accesses_of(lowered.steps);
   accesses.push_back({.reads = lowered.outputs});
   std::vector<int> phases(accesses.size());
   std::iota(phases.begin(), phases.end(), 0);
@@ -47,7 +42,7 @@ struct Plan : kit::InstancePlan {
 };
 
 std::vector<bool> needed_steps(const Lowered& lowered, std::span<void* const> outputs) {
-  return kit::needed_steps(accesses_of(lowered), lowered.buffers, lowered.outputs,
+  return kit::needed_steps(kit::accesses_of(lowered.steps), lowered.buffers, lowered.outputs,
                            {outputs.begin(), outputs.end()});
 }
 

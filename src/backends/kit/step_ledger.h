@@ -2,6 +2,8 @@
 // table that are declared here belong to the next step.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/kit/backend.h"
 #include "backends/kit/fusion.h"
 #include "backends/kit/instance_plan.h"
@@ -49,6 +51,14 @@ class StepLedger {
   std::vector<KernelId> rows_;
   Access access_;
 };
+
+// Each step's `access`, in order.
+template <class Step>
+std::vector<Access> accesses_of(const std::vector<Step>& steps) {
+  std::vector<Access> accesses(steps.size());
+  std::ranges::transform(steps, accesses.begin(), &Step::access);
+  return accesses;
+}
 
 // Where an op's steps are written. An op with one kernel finds that row already in use; one with several
 // names them itself.

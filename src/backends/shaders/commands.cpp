@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/kit/replay.h"
+#include "backends/kit/step_ledger.h"
 #include "base/error.h"
 
 namespace quern::shaders {
@@ -153,9 +154,8 @@ class Lister {
 
 Commands list_commands(const ir::Graph& graph, const Lowered& lowered, const Layout& layout,
                        const RunShape& run, const Abilities& device) {
-  std::vector<kit::Access> accesses(lowered.steps.size());
-  std::ranges::transform(lowered.steps, accesses.begin(), &Step::access);
-  const std::vector<bool> needed = kit::needed_steps(accesses, lowered.buffers, lowered.outputs, run.wanted);
+  const std::vector<bool> needed =
+      kit::needed_steps(kit::accesses_of(lowered.steps), lowered.buffers, lowered.outputs, run.wanted);
   Lister lister(layout, device);
   for (int32_t index = 0; index < std::ssize(needed); ++index) {
     const Step& step = lowered.steps[index];

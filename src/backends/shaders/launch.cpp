@@ -52,8 +52,7 @@ void cover_piece(Frame& frame, std::span<const Axis> axes, const std::vector<Ran
     if (excess.bytes > 0) {
       fail(Code::unsupported,
            "the smallest piece of it takes more than the {} bytes that the device can bind: use a smaller "
-           "input "
-           "or context, or another device",
+           "input or context, or another device",
            with_commas(frame.device.binding_bytes));
     }
     frame.launches.push_back(std::move(launch));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/kit/step_ledger.h"
 #include "base/error.h"
 
 namespace quern::shaders {
@@ -33,8 +34,7 @@ kit::InstancePlan plan_arena(const Lowered& lowered, const kit::InstanceConfig& 
   for (kit::Buffer& buffer : buffers) {
     if (buffer.pool == kit::Pool::state && !config.guarded) buffer.pool = kit::Pool::weights;
   }
-  std::vector<kit::Access> accesses(lowered.steps.size());
-  std::ranges::transform(lowered.steps, accesses.begin(), &Step::access);
+  std::vector<kit::Access> accesses = kit::accesses_of(lowered.steps);
   std::vector<int> phases = lowered.phases;
   accesses.push_back({.reads = lowered.outputs});
   phases.push_back(phases.empty() ? 0 : phases.back() + 1);

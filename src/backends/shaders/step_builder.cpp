@@ -99,9 +99,7 @@ Lowered StepBuilder::finish() {
   lowered_.outputs = output_buffers();
   lowered_.buffers = std::move(buffers);
   std::vector<Step> steps = std::exchange(lowered_.steps, {});
-  std::vector<kit::Access> accesses(steps.size());
-  std::ranges::transform(steps, accesses.begin(), &Step::access);
-  const std::vector<int> phases = assign_phases(accesses, lowered_.buffers.size());
+  const std::vector<int> phases = assign_phases(kit::accesses_of(steps), lowered_.buffers.size());
   std::vector<size_t> order(steps.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t step) { return phases[step]; });
