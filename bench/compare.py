@@ -2,8 +2,8 @@
 """Times quern against llama.cpp and ik_llama.cpp in alternating runs, and reports medians.
 
 The folder of models holds 1b-q4_k_m.gguf, 1b-q4_0.gguf and 1b-q8_0.gguf, in Llama 3.2 1B's shape, and
-135m-q8_0.gguf, in SmolLM2 135M's; and the files that random_model.py makes. The table
-goes to standard output.
+135m-q8_0.gguf, in SmolLM2 135M's; and the files that random_model.py makes. The table goes to standard
+output.
 """
 
 import argparse

@@ -9,30 +9,33 @@ import json
 import os
 import subprocess
 import tempfile
-from collections import defaultdict
-from statistics import median
+from functools import partial
+
+from compare import alternate, output_of
 
 TESTS = {"pp2048": ["-p", "2048", "-n", "0"], "tg64": ["-p", "0", "-n", "64"]}
 
 
-def output_of(*words: str) -> str:
-    return subprocess.run(words, check=True, capture_output=True, text=True).stdout
+def speed(quern: str, model: str, options: list[str]) -> float:
+    (result,) = json.loads(
+        output_of([quern, "bench", model, *options, "-r", "1", "--no-warmup", "-o", "json"])
+    )
+    return float(result["avg_ts"])
 
 
 def compare(quern: str, model: str, remote: str, rounds: int) -> None:
     devices = {"local": ["--device", "cpu", "-t", "1"], "workers": ["--device", remote]}
     devices["pair"] = ["--device", "cpu", "-t", "2"]
     greedy = ["run", model, "--raw", "-p", "one two three " * 40, "-n", "48", "--temp", "0"]
-    if len({output_of(quern, *greedy, *device) for device in devices.values()}) != 1:
+    if len({output_of([quern, *greedy, *device]) for device in devices.values()}) != 1:
         raise SystemExit("the workers' greedy text is not the local one")
     print("| Test | One local thread | Two workers | Ratio | Two local threads |\n| --- |" + " ---: |" * 4)
     for test, sizes in TESTS.items():
-        speeds: dict[str, list[float]] = defaultdict(list)
-        for number in range(rounds):
-            for name in sorted(devices, reverse=number % 2 == 1):
-                words = ["bench", model, *sizes, *devices[name], "-r", "1", "--no-warmup", "-o", "json"]
-                speeds[name].append(json.loads(output_of(quern, *words))[0]["avg_ts"])
-        local, shared, pair = (median(speeds[name]) for name in devices)
+        local, shared, pair = alternate(
+            test,
+            {name: partial(speed, quern, model, sizes + device) for name, device in devices.items()},
+            rounds,
+        ).values()
         print(f"| {test} | {local:.1f} | {shared:.1f} | {shared / local:.2f} | {pair:.1f} |", flush=True)
 
 
