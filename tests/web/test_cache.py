@@ -236,6 +236,7 @@ def test_a_sharded_folder_is_cached_once_for_all_types(tab, hub, fetch):
     index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}})
     needed = {
         "config.json": "{}",
+        "vocab.json": "{}",
         "model.safetensors.index.json": index,
         "1.safetensors": "1",
         "2.safetensors": "2",

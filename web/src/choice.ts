@@ -18,7 +18,7 @@ const optionalFiles = [
   'chat_template.jinja',
   'additional_chat_templates/tool_use.jinja',
 ];
-const olderTokenizerFiles = ['tokenizer.model', 'vocab.txt', 'added_tokens.json'];
+const olderTokenizerFiles = ['tokenizer.model', 'vocab.txt', 'vocab.json', 'added_tokens.json'];
 const ggufName = /^(.*?)(?:-\d{5}-of-(\d{5}))?(\.gguf)$/i;
 const blockFormat = /^(?:Q|IQ|TQ|MXFP|NVFP)\d/;
 // The parts of "IQ2_XXS" are short. A longer one, as in "Q4_0_IMAT", is another word.
