@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 OTHERS = {
     "api": ["generation", "speech", "vision", "check", "chat", "hub", "import", "convert", "adapt"],
     "cli": ["server", "client"],
-    "web": ["api", "client"],
+    "web": ["client", "audio", "hub", "runtime"],
     "backends/cpu": ["backends/kit"],
     "backends/cuda": ["backends/kit"],
     "backends/shaders": ["backends/kit", "reference"],

@@ -4,10 +4,9 @@
 
 #include <array>
 
-#include "api/handles.h"
-#include "api/task.h"
 #include "base/resources.h"
 #include "client/bench.h"
+#include "client/sampling.h"
 
 namespace quern::web {
 namespace {
@@ -49,19 +48,21 @@ json Session::load(const json& request) {
   call(quern_runtime_check_device, runtime_.get(), device);
   const quern_source_options opening = {sizeof opening, &reporter, 0, text_of(request, "type")};
   const auto source = make<client::Source>(quern_source_open, text_of(request, "path"), &opening);
+  int32_t task = 0;
+  call(quern_source_get_task, source.get(), &task);
+  if (task != QUERN_TASK_TEXT && task != QUERN_TASK_SPEECH)
+    fail(Code::unsupported,
+         "this is an {} model, and a browser runs language and speech models: pick one of those",
+         task == QUERN_TASK_IMAGE ? "image" : "embedding");
   call(quern_source_check, source.get());
   // Only this thread can read files, or reach a GPU.
   const quern_model_options options = {
       .size = sizeof options, .reporter = &reporter, .threads = 1, .device = device};
-  return api::task_of(*source->tensors()) == api::Task::speech
-             ? load_speech(source, options)
-             : load_text(source, options, request.value("contextTokens", 0));
+  return task == QUERN_TASK_SPEECH ? load_speech(source, options)
+                                   : load_text(source, options, request.value("contextTokens", 0));
 }
 
 json Session::load_text(const client::Source& source, quern_model_options options, int64_t context_tokens) {
-  if (api::task_of(*source->tensors()) != api::Task::text)
-    fail(Code::unsupported,
-         "this is an image model, and a browser runs language and speech models: pick one of those");
   const quern_tokenizer_options tokenizing = {sizeof tokenizing, &reporter};
   tokenizer_ = make<client::Tokenizer>(quern_tokenizer_load, source.get(), &tokenizing);
   const quern_context_options context = {
@@ -103,23 +104,21 @@ json Session::generate(const json& request) const {
   const json stops = request.value("stop", json::array());
   std::vector<const char*> stop_strings;
   for (const json& stop : stops) stop_strings.push_back(stop.get_ref<const std::string&>().c_str());
-  const quern_generate_options options = {
-      .size = sizeof options,
-      .reporter = &reporter,
-      .flags = request.contains("messages") ? uint32_t{QUERN_NEW_TEXT} : 0,
-      .max_tokens = request.value("maxTokens", int64_t{0}),
-      .repeat_penalty = request.value("repeatPenalty", 0.0F),
-      .top_k = request.value("topK", 0),
-      .top_p = request.value("topP", 0.0F),
-      .min_p = request.value("minP", 0.0F),
-      .temperature = request.value("temperature", 0.0F),
-      .seed = request.value("seed", uint64_t{0}),
-      .stop_strings = stop_strings.data(),
-      .stop_string_count = stop_strings.size(),
-      .on_token = [](void*, const quern_token_event* event) {
-        const std::string_view text(event->text, event->length);
-        return send({{"event", "token"}, {"token", event->token}, {"text", text}}) ? 1 : 0;
-      }};
+  quern_generate_options options = client::options_for({.temperature = request.at("temperature"),
+                                                        .top_k = request.at("topK"),
+                                                        .top_p = request.at("topP"),
+                                                        .min_p = request.at("minP"),
+                                                        .repeat_penalty = request.at("repeatPenalty"),
+                                                        .seed = request.at("seed")});
+  options.reporter = &reporter;
+  options.flags = request.contains("messages") ? uint32_t{QUERN_NEW_TEXT} : 0;
+  options.max_tokens = request.value("maxTokens", int64_t{0});
+  options.stop_strings = stop_strings.data();
+  options.stop_string_count = stop_strings.size();
+  options.on_token = [](void*, const quern_token_event* event) {
+    const std::string_view text(event->text, event->length);
+    return send({{"event", "token"}, {"token", event->token}, {"text", text}}) ? 1 : 0;
+  };
   quern_generate_result result = {sizeof result};
   call(quern_generate, context_.get(), tokenizer_.get(), prompt.data(), prompt.size(), &options, &result);
   constexpr std::array finishes = {"end", "stop", "length", "context", "cancelled"};

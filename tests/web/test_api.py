@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from tokenizer_checks import write_vocabulary
 
 NODE = Path(__file__).resolve().parents[2] / "build/emscripten"
 LOAD = "window.model = await quern.load(await fetchFile(given.path), {...watched, ...given.options});"
@@ -130,6 +131,7 @@ def test_generating(tab, scripted):
     assert complete("a", stop=["ab"]) == ("b", "stop")
     assert complete("a")[1] == "context"
     assert complete("x", temperature=0, maxTokens=5) == ("11111", "length")
+    assert complete("x", topP=0, temperature=2, maxTokens=20) == ("1" * 20, "length")
     first, again, other = (complete("x", seed=seed, maxTokens=30) for seed in [1, 1, 2])
     assert first == again != other != complete("x", maxTokens=30)
     assert tab.error("await all(model.complete('x'.repeat(99)));")["code"] == "context_full"
@@ -223,6 +225,13 @@ def test_an_abort_does_not_wait_for_a_recording_to_be_decoded(tab):
     const speech = wrapModel(null, '', {}, {task: 'speech'});
     await all(speech.transcribe(new Blob(), {signal: AbortSignal.timeout(10)}));"""
     assert tab.error(script)["name"] == "TimeoutError"
+
+
+@pytest.mark.parametrize("architecture, kind", [("bert", "embedding"), ("resnet", "image")])
+def test_other_kinds_of_model_are_refused_by_name(tab, tmp_path, architecture, kind):
+    model = write_vocabulary(tmp_path / "other.gguf", architecture)
+    error = tab.error(LOAD, path=tab.serve("/m.gguf", model), options={})
+    assert error["code"] == "unsupported" and f"this is an {kind} model" in error["message"]
 
 
 def test_a_missing_module_is_named(tab, scripted):

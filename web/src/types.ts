@@ -67,7 +67,7 @@ export interface GenerateOptions extends CallOptions {
   temperature?: number;
   /** 40 by default; 0 keeps all. */
   topK?: number;
-  /** 0.95 by default. */
+  /** 0.95 by default; 0 keeps only the likeliest token. */
   topP?: number;
   /** 0.05 by default. */
   minP?: number;

@@ -22,7 +22,6 @@ interface GPUAdapter {
 }
 
 interface GPUBuffer {
-  readonly mapState: 'unmapped'|'pending'|'mapped';
   mapAsync(mode: number, offset: number, size: number): Promise<void>;
   getMappedRange(offset: number, size: number): ArrayBuffer;
   unmap(): void;
