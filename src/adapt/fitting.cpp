@@ -1,6 +1,6 @@
 #include "adapt/fitting.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "engine/workload.h"
+#include "models/image_model.h"
 #include "speech/recogniser.h"
 #include "vision/workload.h"
 

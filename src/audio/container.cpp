@@ -9,6 +9,7 @@
 #include "audio/decoder.h"
 #include "audio/ogg_pages.h"
 #include "audio/trailer.h"
+#include "base/byte_order.h"
 #include "base/numbers.h"
 
 namespace quern::audio {

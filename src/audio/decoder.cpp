@@ -8,10 +8,6 @@
 namespace quern::audio {
 namespace {
 
-uint64_t byte_at(std::string_view bytes, size_t offset) {
-  return offset < bytes.size() ? static_cast<uint8_t>(bytes[offset]) : 0;
-}
-
 // As one word of a shell's command.
 std::string quoted(const std::string& path) {
   const auto is_plain = [](char c) {
@@ -24,18 +20,6 @@ std::string quoted(const std::string& path) {
 }
 
 }  // namespace
-
-uint64_t little_endian(std::string_view bytes, size_t offset, size_t size) {
-  uint64_t value = 0;
-  while (size-- > 0) value = value << 8 | byte_at(bytes, offset + size);
-  return value;
-}
-
-uint64_t big_endian(std::string_view bytes, size_t offset, size_t size) {
-  uint64_t value = 0;
-  for (size_t index = 0; index < size; ++index) value = value << 8 | byte_at(bytes, offset + index);
-  return value;
-}
 
 void refuse(Code code, const InputBytes& input, std::string_view problem, std::string_view advice) {
   const std::optional<std::string>& path = input.path();

@@ -15,10 +15,6 @@ class Decoder : public AudioStream {
   virtual int sample_rate() const = 0;
 };
 
-// An unsigned number from a header. Bytes that are missing count as zeros.
-uint64_t little_endian(std::string_view bytes, size_t offset, size_t size);
-uint64_t big_endian(std::string_view bytes, size_t offset, size_t size);
-
 // "NAME `problem`; `advice`: ffmpeg -i NAME ..."
 [[noreturn]] void refuse(Code code, const InputBytes& input, std::string_view problem,
                          std::string_view advice);

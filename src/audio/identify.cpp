@@ -4,6 +4,7 @@
 #include <array>
 
 #include "audio/decoder.h"
+#include "base/byte_order.h"
 
 namespace quern::audio {
 namespace {

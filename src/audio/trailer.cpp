@@ -4,6 +4,7 @@
 
 #include "audio/decoder.h"
 #include "audio/identify.h"
+#include "base/byte_order.h"
 #include "base/numbers.h"
 
 namespace quern::audio {

@@ -160,8 +160,7 @@ std::vector<TensorInfo> choose_formats(const TensorSource& source, const Mix& mi
   if (rounded_twice.count > 0) {
     reporter.warn(
         fmt::format("{} of {} tensors are quantised a second time, which adds error ({}): start from the "
-                    "original weights "
-                    "if you can",
+                    "original weights if you can",
                     rounded_twice.count, tensors.size(), rounded_twice.first));
   }
   return tensors;

@@ -58,8 +58,7 @@ std::string_view describe(std::string_view start, FileKind expected) {
   if (expected != FileKind::json && text.starts_with('{') &&
       from_first_word(text.substr(1)).starts_with('"')) {
     return "JSON text, such as a config or a server's error message: name the model's own file, or download "
-           "it "
-           "again";
+           "it again";
   }
   return "";
 }

@@ -13,6 +13,7 @@
 #include "formats/file_kind.h"
 #include "formats/json_file.h"
 #include "formats/mapped_tensors.h"
+#include "formats/presence.h"
 
 namespace quern {
 namespace {
@@ -156,9 +157,6 @@ void add_shards(MappedTensors& model, const Path& index_path) {
        name);
 }
 
-// True of a broken link too, so that the error is about that file.
-bool is_listed(const Path& path) { return exists(symlink_status(path)); }
-
 }  // namespace
 
 std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder) {
@@ -166,9 +164,9 @@ std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder)
   std::error_code ignored;
   if (!is_directory(file_or_folder, ignored)) {
     model->set_metadata(add_file(*model, file_or_folder));
-  } else if (const Path single = file_or_folder / single_name; is_listed(single)) {
+  } else if (const Path single = file_or_folder / single_name; is_present(single)) {
     model->set_metadata(add_file(*model, single));
-  } else if (const Path index = file_or_folder / index_name; is_listed(index)) {
+  } else if (const Path index = file_or_folder / index_name; is_present(index)) {
     add_shards(*model, index);
   } else {
     fail_without_weights(file_or_folder);
@@ -177,9 +175,9 @@ std::shared_ptr<const TensorSource> open_safetensors(const Path& file_or_folder)
 }
 
 std::vector<Path> safetensors_files(const Path& folder) {
-  if (is_listed(folder / single_name)) return {folder / single_name};
+  if (is_present(folder / single_name)) return {folder / single_name};
   const Path index_path = folder / index_name;
-  if (!is_listed(index_path)) return {};
+  if (!is_present(index_path)) return {};
   const json index = read_json_file(index_path);
   std::vector<Path> files = {index_path};
   for (const std::string& name : shard_names(member(index, "weight_map"), index_path)) {

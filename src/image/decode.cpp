@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "base/byte_order.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "image/jpeg.h"
@@ -106,10 +107,8 @@ class Reader {
 // stb_image finds no size in a file that is too large for it, and a PNG's is at a fixed place.
 void check_claimed_size(std::string_view format, std::string_view bytes, const std::string& name) {
   if (format == "PNG" && bytes.size() >= 24 && bytes.substr(12, 4) == "IHDR") {
-    const auto big_endian = [&](size_t at) {
-      return __builtin_bswap32(load_unaligned<uint32_t>(&bytes[at]));
-    };
-    return check_image_size(big_endian(16), big_endian(20), name);
+    return check_image_size(static_cast<int64_t>(big_endian(bytes, 16, 4)),
+                            static_cast<int64_t>(big_endian(bytes, 20, 4)), name);
   }
   int width = 0;
   int height = 0;

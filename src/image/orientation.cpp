@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/byte_order.h"
+
 namespace quern {
 namespace {
 
@@ -11,25 +13,14 @@ std::string_view part(std::string_view bytes, uint64_t at, uint64_t size) {
   return bytes.substr(std::min<uint64_t>(at, bytes.size()), size);
 }
 
-// Zero past the end.
-uint64_t number(std::string_view bytes, uint64_t at, size_t size, bool big_endian = true) {
-  const std::string_view digits = part(bytes, at, size);
-  if (digits.size() < size) return 0;
-  uint64_t value = 0;
-  for (size_t index = 0; index < size; ++index) {
-    value = value << 8 | static_cast<uint8_t>(digits[big_endian ? index : size - 1 - index]);
-  }
-  return value;
-}
-
 // A segment is 0xFF, perhaps repeated, a marker, and a length that counts itself.
 std::string_view exif_of_jpeg(std::string_view file) {
   constexpr uint64_t start_of_scan = 0xDA;
   constexpr uint64_t application_1 = 0xE1;
-  for (uint64_t at = 2; number(file, at, 1) == 0xFF;) {
-    const uint64_t marker = number(file, at + 1, 1);
+  for (uint64_t at = 2; big_endian(file, at, 1) == 0xFF;) {
+    const uint64_t marker = big_endian(file, at + 1, 1);
     if (marker == start_of_scan) break;
-    const uint64_t length = number(file, at + 2, 2);
+    const uint64_t length = big_endian(file, at + 2, 2);
     const std::string_view segment = part(file, at + 2, length);
     if (marker == application_1 && part(segment, 2, 6) == "Exif\0\0"sv) return segment.substr(8);
     at += marker == 0xFF ? 1 : 2 + length;
@@ -39,8 +30,8 @@ std::string_view exif_of_jpeg(std::string_view file) {
 
 // A chunk is a length, a type, that many bytes and a checksum.
 std::string_view exif_of_png(std::string_view file) {
-  for (uint64_t at = 8; at < file.size(); at += 12 + number(file, at, 4)) {
-    if (part(file, at + 4, 4) == "eXIf") return part(file, at + 8, number(file, at, 4));
+  for (uint64_t at = 8; at < file.size(); at += 12 + big_endian(file, at, 4)) {
+    if (part(file, at + 4, 4) == "eXIf") return part(file, at + 8, big_endian(file, at, 4));
   }
   return {};
 }
@@ -50,7 +41,10 @@ std::string_view exif_of_png(std::string_view file) {
 uint64_t orientation_in(std::string_view exif) {
   constexpr uint64_t orientation_tag = 0x112;
   constexpr uint64_t long_type = 4;
-  const auto read = [&](uint64_t at, size_t size) { return number(exif, at, size, exif.starts_with("MM")); };
+  const auto read = [&](uint64_t at, size_t size) -> uint64_t {
+    if (at + size > exif.size()) return 0;
+    return (exif.starts_with("MM") ? big_endian : little_endian)(exif, at, size);
+  };
   const uint64_t directory = read(4, 4);
   for (uint64_t index = 0; index < read(directory, 2); ++index) {
     const uint64_t entry = directory + 2 + index * 12;

@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/file_kind.h"
 #include "formats/json_file.h"
+#include "formats/presence.h"
 
 namespace quern {
 
@@ -22,6 +23,10 @@ Config Config::read(const Path& path) {
     fail(Code::bad_file, "{} holds no JSON object: download it again", config.file_name_);
   }
   return config;
+}
+
+std::optional<Config> Config::read_if_present(const Path& path) {
+  return is_present(path) ? std::optional(read(path)) : std::nullopt;
 }
 
 bool Config::has(const std::string& key) const { return object_->contains(key); }

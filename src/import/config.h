@@ -18,6 +18,7 @@ namespace quern {
 class Config {
  public:
   static Config read(const Path& path);
+  static std::optional<Config> read_if_present(const Path& path);
 
   bool has(const std::string& key) const;  // even as null
   bool is_set(const std::string& key) const { return find(key) != nullptr; }

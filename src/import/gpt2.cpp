@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "import/families.h"
+#include "import/layer.h"
 
 namespace quern {
 namespace {
@@ -13,11 +14,6 @@ void check_supported(const Config& config) {
   for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"}) {
     if (config.flag(key, false)) config.refuse(key, "only false");
   }
-}
-
-void add_norm(ImportedModel& model, const std::string& name, const std::string& stored_name) {
-  model.add(name + ".weight", stored_name + ".weight");
-  model.add(name + ".bias", stored_name + ".bias");
 }
 
 // GPT-2's Conv1D layers keep their weights as [inputs, outputs].
@@ -47,14 +43,14 @@ void import_gpt2(const Config& config, ImportedModel& model) {
   for (uint32_t index = 0; index < blocks; ++index) {
     const std::string block = fmt::format("blk.{}.", index);
     const std::string layer = fmt::format("h.{}.", index);
-    add_norm(model, block + "attn_norm", layer + "ln_1");
+    Layer(model, block, layer).add_with_bias("attn_norm", "ln_1");
     add_linear(model, block + "attn_qkv", layer + "attn.c_attn");
     add_linear(model, block + "attn_output", layer + "attn.c_proj");
-    add_norm(model, block + "ffn_norm", layer + "ln_2");
+    Layer(model, block, layer).add_with_bias("ffn_norm", "ln_2");
     add_linear(model, block + "ffn_up", layer + "mlp.c_fc");
     add_linear(model, block + "ffn_down", layer + "mlp.c_proj");
   }
-  add_norm(model, "output_norm", "ln_f");
+  Layer(model, "", "").add_with_bias("output_norm", "ln_f");
 }
 
 }  // namespace quern

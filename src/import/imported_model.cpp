@@ -142,8 +142,7 @@ void ImportedModel::add_interleaved(std::string name, const std::string& stored_
 }
 
 void ImportedModel::add_computed(std::string name, const std::vector<float>& values) {
-  tensors_.push_back({std::move(name), {std::ssize(values)}, &format::f32, std::string(format::f32.name)});
-  origins_.push_back({.computed = bytes_of(values)});
+  add_derived(std::move(name), {std::ssize(values)}, [values](int64_t, int64_t) { return values; });
 }
 
 void ImportedModel::add_derived(std::string name, std::vector<int64_t> shape, MakeRows make) {
@@ -180,7 +179,6 @@ Bytes ImportedModel::read(size_t index, int64_t first_row, int64_t row_count) co
   check_rows(tensor, first_row, row_count);
   if (row_count == 0 || tensor.columns() == 0) return {};
   const Origin& origin = origins_[index];
-  if (origin.computed.owner) return origin.computed;
   if (origin.make) return bytes_of(origin.make(first_row, row_count));
   if (origin.fill) {
     std::vector<uint8_t> rows(row_count * tensor.format->bytes_for(tensor.columns()));

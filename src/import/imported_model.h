@@ -30,6 +30,7 @@ class ImportedModel final : public TensorSource {
                                    int64_t row_count) const;
 
   Bytes stored_rows(const TensorInfo& tensor, int64_t first_row, int64_t row_count) const;
+  std::span<const TensorInfo> stored_tensors() const { return checkpoint_->tensors(); }
 
   // For a family that covers several. Call it before set().
   void set_architecture(std::string architecture);
@@ -63,7 +64,6 @@ class ImportedModel final : public TensorSource {
     size_t stored = 0;
     bool transposed = false;
     int64_t head_size = 0;  // 0 unless interleaved
-    Bytes computed;
     MakeRows make;
     FillRows fill;
   };

@@ -3,24 +3,20 @@
 
 #include "base/error.h"
 #include "formats/json_file.h"
+#include "formats/presence.h"
 #include "import/convolution.h"
 #include "import/families.h"
+#include "import/layer.h"
 
 namespace quern {
 namespace {
 
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored));
-}
-
 // A processor that is saved whole nests its extractor's settings.
 std::optional<Config> extractor_config(const Path& folder) {
-  if (const Path path = folder / "processor_config.json"; is_present(path)) {
-    if (auto nested = Config::read(path).section("feature_extractor")) return nested;
+  if (const auto processor = Config::read_if_present(folder / "processor_config.json")) {
+    if (auto nested = processor->section("feature_extractor")) return nested;
   }
-  const Path path = folder / "preprocessor_config.json";
-  return is_present(path) ? std::optional(Config::read(path)) : std::nullopt;
+  return Config::read_if_present(folder / "preprocessor_config.json");
 }
 
 void describe_features(ImportedModel& model) {
@@ -83,11 +79,6 @@ void describe_pieces(ImportedModel& model, uint32_t size, uint32_t blank) {
   model.set_whole_key("tokenizer.ggml.scores", std::move(scores));
 }
 
-void add_layer(ImportedModel& model, const std::string& name, const std::string& stored) {
-  model.add(name + ".weight", stored + ".weight");
-  model.add(name + ".bias", stored + ".bias");
-}
-
 // As a vector, which quantising leaves alone.
 void add_head_bias(ImportedModel& model, const std::string& name, const std::string& stored) {
   if (const TensorInfo* tensor = model.stored(stored)) {
@@ -103,7 +94,7 @@ void add_subsampling(ImportedModel& model, int stages) {
     add_depthwise(model, fmt::format("subsampling.{}.depthwise", stage), stored(3 * stage - 1));
     add_convolution(model, fmt::format("subsampling.{}.pointwise", stage), stored(3 * stage));
   }
-  add_layer(model, "subsampling.output", "encoder.subsampling.linear");
+  Layer(model, "subsampling.", "encoder.subsampling.").add_with_bias("output", "linear");
 }
 
 void add_block(ImportedModel& model, uint32_t index) {
@@ -117,7 +108,7 @@ void add_block(ImportedModel& model, uint32_t index) {
       {"ffn2_down", "feed_forward2.linear2"}, {"output_norm", "norm_out"}};
   const std::string block = fmt::format("blk.{}.", index);
   const std::string layer = fmt::format("encoder.layers.{}.", index);
-  for (const auto& [name, stored] : plain_layers) add_layer(model, block + name, layer + stored);
+  for (const auto& [name, stored] : plain_layers) Layer(model, block, layer).add_with_bias(name, stored);
   add_head_bias(model, block + "attn_content_bias", layer + "self_attn.bias_u");
   add_head_bias(model, block + "attn_position_bias", layer + "self_attn.bias_v");
   add_convolution(model, block + "conv_up", layer + "conv.pointwise_conv1");

@@ -1,5 +1,5 @@
 // Image classifiers in timm's format. An absent config key has the default that timm gives it.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

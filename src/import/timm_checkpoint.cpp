@@ -1,12 +1,11 @@
 #include "import/timm_checkpoint.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/printable.h"
-#include "formats/safetensors.h"
 #include "import/convolution.h"
 
 namespace quern {
@@ -144,16 +143,14 @@ void TimmCheckpoint::refuse_unused_arguments() const {
 
 void TimmCheckpoint::refuse_unused_tensors() const {
   std::vector<std::string> unused;
-  const auto checkpoint = open_safetensors(model_.folder());
-  for (const TensorInfo& tensor : checkpoint->tensors()) {
+  for (const TensorInfo& tensor : model_.stored_tensors()) {
     const bool empty = tensor.rows() == 0 || tensor.columns() == 0;
     if (!empty && !used_tensors_.contains(tensor.name)) unused.push_back(tensor.name);
   }
   if (unused.empty()) return;
   fail(Code::unsupported,
        "the weights hold {}{}, which a {} does not have: quern cannot run this variant; check that "
-       "config.json "
-       "belongs to them",
+       "config.json belongs to them",
        printable(unused[0]), unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "",
        variant_);
 }

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/printable.h"
 #include "formats/json_file.h"
+#include "formats/presence.h"
 
 namespace quern {
 namespace {
@@ -74,14 +75,12 @@ std::vector<bool> layers_of_kind(const Config& config, uint32_t layers, const st
   return marked;
 }
 
-std::vector<bool> import_window_pattern(const Config& config, uint32_t layers, uint32_t period,
-                                        ImportedModel& model) {
-  std::vector<bool> sliding = layers_of_kind(config, layers, "sliding_attention", period);
+void import_window_pattern(const Config& config, uint32_t layers, uint32_t period, ImportedModel& model) {
+  const std::vector<bool> sliding = layers_of_kind(config, layers, "sliding_attention", period);
   bool is_periodic = true;
   for (uint32_t layer = 0; layer < layers; ++layer)
     is_periodic &= sliding[layer] == ((layer + 1) % period != 0);
   model.set("attention.sliding_window_pattern", is_periodic ? MetadataValue(period) : MetadataValue(sliding));
-  return sliding;
 }
 
 void add_attention(const Layer& layer) {
@@ -125,8 +124,7 @@ void ExpertSizes::add_to(const Layer& layer) const {
 
 bool import_pooling(ImportedModel& model) {
   const Path list = model.folder() / "modules.json";
-  std::error_code ignored;
-  if (!exists(list, ignored)) return false;
+  if (!is_present(list)) return false;
   bool normalises = false;
   for (const nlohmann::json& module : read_json_file(list)) {
     const auto text = [&](const char* key) {

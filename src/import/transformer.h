@@ -28,9 +28,8 @@ void require_activation(const Config& config, const std::string& key, const std:
 std::vector<bool> layers_of_kind(const Config& config, uint32_t layers, const std::string& kind,
                                  uint32_t period);
 
-// Sets the key, as a period if the layers keep to this one. Gives those that have a window.
-std::vector<bool> import_window_pattern(const Config& config, uint32_t layers, uint32_t period,
-                                        ImportedModel& model);
+// Sets the key, as a period if the layers keep to this one.
+void import_window_pattern(const Config& config, uint32_t layers, uint32_t period, ImportedModel& model);
 
 // q_proj, k_proj, v_proj and o_proj, with any biases; and gate_proj, up_proj and down_proj.
 void add_attention(const Layer& layer);

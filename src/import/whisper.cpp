@@ -13,11 +13,6 @@ namespace {
 
 constexpr uint32_t most_tokens = 1 << 20;
 
-std::optional<Config> read_if_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored)) ? std::optional(Config::read(path)) : std::nullopt;
-}
-
 int32_t id_of(const Config& config, const std::string& key, double value, uint32_t tokens) {
   if (value >= 0 && value < tokens && value == std::floor(value)) return static_cast<int32_t>(value);
   config.fail_invalid(key, fmt::format("a whole number below {}", tokens));
@@ -65,7 +60,7 @@ WhisperSettings::Stack stack_of(const Config& config, const std::string& side, u
 
 void import_whisper(const Config& config, ImportedModel& model) {
   if (config.text("activation_function", "gelu") != "gelu") config.refuse("activation_function", "only gelu");
-  if (const auto features = read_if_present(model.folder() / "preprocessor_config.json"))
+  if (const auto features = Config::read_if_present(model.folder() / "preprocessor_config.json"))
     check_features(*features);
 
   WhisperSettings settings(config.count("vocab_size", 51865, most_tokens));
@@ -75,7 +70,7 @@ void import_whisper(const Config& config, ImportedModel& model) {
   settings.decoder = stack_of(config, "decoder", config.count("max_target_positions", 448));
   settings.end = config.count("eos_token_id", settings.end, settings.tokens - 1);
   read_generation(config, settings);
-  if (const auto generation = read_if_present(model.folder() / "generation_config.json")) {
+  if (const auto generation = Config::read_if_present(model.folder() / "generation_config.json")) {
     read_generation(*generation, settings);
   }
   describe_whisper(settings, WhisperNames::transformers, model);
@@ -92,14 +87,14 @@ void import_whisper(const Config& config, ImportedModel& model) {
 }
 
 std::vector<std::string> whisper_folder_tokens(const Path& folder) {
-  std::optional<Config> ids = read_if_present(folder / "tokenizer.json");
+  std::optional<Config> ids = Config::read_if_present(folder / "tokenizer.json");
   for (const char* key : {"model", "vocab"}) {
     if (!ids) break;
     std::optional<Config> inner = ids->section(key);
     if (!inner) ids->fail_invalid(key, "an object");
     ids = std::move(inner);
   }
-  if (!ids) ids = read_if_present(folder / "vocab.json");
+  if (!ids) ids = Config::read_if_present(folder / "vocab.json");
   std::vector<std::string> tokens;
   if (!ids) return tokens;
   for (std::string& token : ids->keys()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "jinja/limits.h"
 #include "jinja/text.h"
 
@@ -11,8 +12,6 @@ namespace {
 
 using Type = Token::Type;
 constexpr size_t npos = std::string_view::npos;
-
-bool is_ascii_digit(char c) { return c >= '0' && c <= '9'; }
 
 // Every kind of line end becomes \n, and the last one goes.
 std::string normalize(std::string_view source, int& line) {

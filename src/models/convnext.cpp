@@ -26,7 +26,7 @@ Value convnext(const Scope& w, Value images) {
   Value x = layer_norm(patch_stem(w["stem"], images), w["stem"]["norm"], epsilon);
   for (int64_t layer = 0; const int64_t depth : stage_depths(file)) {
     for (int64_t index = 0; index < depth; ++index, ++layer) {
-      const Scope own = w["blk"][std::to_string(layer)];
+      const Scope own = w.layer(layer);
       if (index == 0 && layer > 0) {
         x = square_conv(layer_norm(x, own["downsample_norm"], epsilon), own["downsample"], 2, none);
       }

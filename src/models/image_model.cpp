@@ -40,7 +40,9 @@ void check_version(const ModelFile& file) {
 
 }  // namespace
 
-bool has_image_graph(std::string_view architecture) { return find_architecture(architecture) != nullptr; }
+bool is_image_architecture(std::string_view architecture) {
+  return find_architecture(architecture) != nullptr;
+}
 
 ImageModel build_image_model(const TensorSource& source) {
   ir::Builder builder(printable(source.metadata().string("general.architecture").value_or("")));
@@ -59,13 +61,7 @@ ImageModel build_image_model(const TensorSource& source) {
   const Value images =
       builder.add(ir::Input{"images", ir::Kind::floats, {builder.symbol("images"), height, width, 3}});
   Value logits;
-  try {
-    logits = architecture->build(Scope{&file}, images);
-  } catch (const Error& error) {
-    if (error.code() != Code::invalid_argument) throw;
-    file.note_problem(fmt::format("its settings do not fit together: {}", error.what()));
-  }
-  file.fail_if_problems();
+  file.build([&] { logits = architecture->build(Scope{&file}, images); });
   return {file.architecture(), height, width, logits.type().columns(), builder.finish({logits})};
 }
 

@@ -19,7 +19,7 @@ struct ImageModel {
   ir::Graph graph;
 };
 
-bool has_image_graph(std::string_view architecture);
+bool is_image_architecture(std::string_view architecture);
 // Reads no tensor data. Fails, naming every problem, unless the source holds such a model.
 ImageModel build_image_model(const TensorSource& source);
 

@@ -79,14 +79,10 @@ LanguageModel build_language_model(const TensorSource& source, const LanguageMod
                             .causal = architecture.causal};
   if (options.gives_states) read_pooling(file, info);
   Value logits;
-  try {
+  file.build([&] {
     Decoder decoder(builder, options, info);
     logits = architecture.build(file, decoder);
-  } catch (const Error& error) {
-    if (error.code() != Code::invalid_argument) throw;
-    file.note_problem(fmt::format("its settings do not fit together: {}", error.what()));
-  }
-  file.fail_if_problems();
+  });
   info.row_length = logits.type().columns();
   info.trained_context = file.count("context_length");
   info.short_context = file.count("rope.scaling.original_context_length", info.trained_context);

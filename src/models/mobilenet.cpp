@@ -32,7 +32,7 @@ Value mobilenet_v3(const Scope& w, Value images) {
   Value x = activation(square_conv(images, w["stem"], 2, padding));
   for (int64_t stage = 0, layer = 0; stage < std::ssize(depths); ++stage) {
     for (int64_t index = 0; index < depths[stage]; ++index, ++layer) {
-      x = inverted_residual(w["blk"][std::to_string(layer)], x, index == 0 ? strides[stage] : 1, padding,
+      x = inverted_residual(w.layer(layer), x, index == 0 ? strides[stage] : 1, padding,
                             stage < relu_stages ? ir::relu : activation);
     }
   }

@@ -1,7 +1,8 @@
 #include "models/model_file.h"
 
-#include <cmath>
+#include <fmt/ranges.h>
 
+#include <cmath>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -35,12 +36,6 @@ T entry_for(int64_t layer, const std::string& key, const std::vector<T>& list) {
     fail(Code::bad_file, "the setting {} has no entry for layer {}: convert or download the model again", key,
          layer);
   return list[layer];
-}
-
-std::string to_string(const std::vector<int64_t>& shape) {
-  std::string text;
-  for (const int64_t extent : shape) text += (text.empty() ? "" : " x ") + std::to_string(extent);
-  return "[" + text + "]";
 }
 
 std::string type_problem(const TensorInfo& tensor) {
@@ -104,8 +99,8 @@ const TensorInfo* ModelFile::expect(const std::string& name, const std::vector<i
   } else if (tensor->format == nullptr) {
     note_problem(type_problem(*tensor));
   } else if (tensor->shape != shape) {
-    note_problem(fmt::format("{} is {} but the model's settings call for {}", name, to_string(tensor->shape),
-                             to_string(shape)));
+    note_problem(fmt::format("{} is [{}] but the model's settings call for [{}]", name,
+                             fmt::join(tensor->shape, " x "), fmt::join(shape, " x ")));
   } else {
     return tensor;
   }
@@ -164,6 +159,16 @@ void ModelFile::note_undecodable_tensors() {
   for (const TensorInfo& tensor : source_.tensors()) {
     if (tensor.format == nullptr) note_problem(type_problem(tensor));
   }
+}
+
+void ModelFile::build(const std::function<void()>& add_nodes) {
+  try {
+    add_nodes();
+  } catch (const Error& error) {
+    if (error.code() != Code::invalid_argument) throw;
+    note_problem(fmt::format("its settings do not fit together: {}", error.what()));
+  }
+  fail_if_problems();
 }
 
 void ModelFile::fail_if_problems() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -50,6 +51,8 @@ class ModelFile {
   void note_problem(std::string problem) { problems_.push_back(std::move(problem)); }
   void note_undecodable_tensors();
   void fail_if_problems() const;
+  // Runs `add_nodes`, and then fails if there is any problem. A node that the builder refuses is one more.
+  void build(const std::function<void()>& add_nodes);
 
   // Tensors of layers that the architecture did not ask for.
   std::vector<std::string> unused_tensors() const;

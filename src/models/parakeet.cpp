@@ -96,17 +96,19 @@ ParakeetModel build_parakeet(const TensorSource& source) {
   }
   info.blank = static_cast<int32_t>(blank);
 
-  const ir::Dim frames = builder.symbol("frames");
-  const Value features = builder.add(ir::Input{"features", ir::Kind::floats, {frames, info.bands, 1}});
-  Value x = subsample(features, w["subsampling"], info.width);
-  info.steps = x.type().shape[0];
-  const Value distances =
-      builder.add(ir::Input{"distances", ir::Kind::floats, {info.steps * 2 - 1, info.width}});
-  for (int64_t index = 0, blocks = layer_count(file); index < blocks; ++index) {
-    x = conformer_block(x, distances, w["blk"][std::to_string(index)], heads);
-  }
-  const Value logits = linear(x, w["output"], info.vocabulary);
-  file.fail_if_problems();
+  Value logits;
+  file.build([&] {
+    const ir::Dim frames = builder.symbol("frames");
+    const Value features = builder.add(ir::Input{"features", ir::Kind::floats, {frames, info.bands, 1}});
+    Value x = subsample(features, w["subsampling"], info.width);
+    info.steps = x.type().shape[0];
+    const Value distances =
+        builder.add(ir::Input{"distances", ir::Kind::floats, {info.steps * 2 - 1, info.width}});
+    for (int64_t index = 0, blocks = layer_count(file); index < blocks; ++index) {
+      x = conformer_block(x, distances, w.layer(index), heads);
+    }
+    logits = linear(x, w["output"], info.vocabulary);
+  });
   return {builder.finish({logits}), info};
 }
 

@@ -48,7 +48,7 @@ Value resnet(const Scope& w, Value images) {
   Value x = stem(w["stem"], images);
   for (int64_t layer = 0; const int64_t depth : stage_depths(*w.file)) {
     for (int64_t index = 0; index < depth; ++index, ++layer) {
-      x = block(w["blk"][std::to_string(layer)], x, index == 0 && layer > 0 ? 2 : 1);
+      x = block(w.layer(layer), x, index == 0 && layer > 0 ? 2 : 1);
     }
   }
   return pointwise(global_mean(x), w["output"]);

@@ -74,7 +74,7 @@ Value encode(ModelFile& file, const WhisperInfo& info, Value features) {
   x = gelu(conv(x, w["conv2"], c.width, {{3, whisper::frames_per_position, 1, 1}}));
   x = x + file.floats("enc.position_embd.weight", {info.audio_positions, c.width});
   for (int64_t index = 0; index < c.layers; ++index) {
-    const Scope layer = w["blk"][std::to_string(index)];
+    const Scope layer = w.layer(index);
     const Value h = layer_norm(x, layer["attn_norm"], whisper_epsilon);
     const Value q = c.project(h, layer["attn_q"]);
     const Value k = c.project(h, layer["attn_k"]);
@@ -91,7 +91,7 @@ Value decode(ModelFile& file, const WhisperInfo& info, Decoder& decoder, const A
   const Value heard = reshape(encoded, {encoded.type().shape[0] * info.audio_positions, c.width});
   std::vector<Value> caches;
   for (int64_t index = 0; index < c.layers; ++index) {
-    const Scope layer = w["blk"][std::to_string(index)];
+    const Scope layer = w.layer(index);
     const Value k = c.project(heard, layer["cross_attn_k"]);
     caches.push_back(audio.cache(k, c.project(heard, layer["cross_attn_v"])));
   }
@@ -100,7 +100,7 @@ Value decode(ModelFile& file, const WhisperInfo& info, Decoder& decoder, const A
   Value x = embeddings.embed(decoder.token_ids());
   x = x + gather(w["position_embd"].matrix(info.text_positions, c.width), decoder.positions());
   for (int64_t index = 0; index < c.layers; ++index) {
-    const Scope layer = w["blk"][std::to_string(index)];
+    const Scope layer = w.layer(index);
     const Value h = layer_norm(x, layer["attn_norm"], whisper_epsilon);
     const Value q = c.project(h, layer["attn_q"]);
     const Value k = c.project(h, layer["attn_k"]);
@@ -121,7 +121,7 @@ WhisperModel build_whisper(const TensorSource& source, bool shows_encoder) {
   ir::Builder builder("whisper");
   ModelFile file(source, builder);
   std::vector<Value> outputs;
-  try {
+  file.build([&] {
     LanguageModelInfo needs;
     Decoder decoder(builder, {}, needs);
     const Audio audio(builder, info, decoder.token_ids().type().shape[0]);
@@ -132,11 +132,7 @@ WhisperModel build_whisper(const TensorSource& source, bool shows_encoder) {
       file.note_problem(fmt::format("it has embeddings for {} tokens but its settings call for {}", rows,
                                     info.tokens.count));
     }
-  } catch (const Error& error) {
-    if (error.code() != Code::invalid_argument) throw;
-    file.note_problem(fmt::format("its settings do not fit together: {}", error.what()));
-  }
-  file.fail_if_problems();
+  });
   return {std::move(info), builder.finish(outputs)};
 }
 

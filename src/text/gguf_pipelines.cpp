@@ -82,6 +82,10 @@ Pipeline gemma4_pipeline() {
   return pipeline;
 }
 
+bool only_marks_spaces(const Pipeline& pipeline) {
+  return pipeline.pre_tokenizer.empty() && pipeline.normalizer == gemma4_pipeline().normalizer;
+}
+
 Pipeline bert_pipeline(BertOptions options) {
   Pipeline pipeline{.pre_tokenizer = {{PreTokenizerStep::Kind::bert_words}},
                     .algorithm = Algorithm::wordpiece,

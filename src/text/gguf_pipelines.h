@@ -22,6 +22,8 @@ Pipeline sentencepiece_pipeline(bool dummy_prefix);
 
 // For "gemma4": SentencePiece's spelling, with merges in the place of scores.
 Pipeline gemma4_pipeline();
+// Whether its steps are those of that one: spaces become marks, and nothing else changes.
+bool only_marks_spaces(const Pipeline& pipeline);
 
 // For "bert".
 struct BertOptions {

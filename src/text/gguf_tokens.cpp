@@ -32,14 +32,14 @@ std::vector<AddedToken> implied_added_tokens(const Vocabulary& vocabulary, const
   const Pipeline& pipeline = vocabulary.pipeline;
   const bool is_phi = has_phi_markers(vocabulary, metadata);
   const bool is_wordpiece = pipeline.algorithm == Algorithm::wordpiece;
-  const bool only_marks_spaces = !pipeline.is_byte_level() && !pipeline.has_dummy_prefix();
+  const bool keeps_spaces_as_marks = !pipeline.is_byte_level() && !pipeline.has_dummy_prefix();
   std::vector<AddedToken> added;
   for (int32_t id = 0; id < std::ssize(vocabulary.tokens); ++id) {
     const bool user_defined = vocabulary.kinds[id] == TokenKind::user_defined;
     if (!user_defined && !is_control(vocabulary.kinds[id])) continue;
     const std::string& token = vocabulary.tokens[id];
     // Gemma's runs of spaces are stored as spaces, but SentencePiece finds them among the marks.
-    const bool holds_marks = only_marks_spaces && token.find(' ') != std::string::npos;
+    const bool holds_marks = keeps_spaces_as_marks && token.find(' ') != std::string::npos;
     added.push_back({.id = id,
                      .rstrip = is_phi && phi_strips_after(token),
                      .normalized = user_defined && (is_wordpiece || holds_marks)});

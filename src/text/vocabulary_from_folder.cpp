@@ -10,6 +10,7 @@
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "formats/json_file.h"
+#include "formats/presence.h"
 #include "text/gguf_pipelines.h"
 #include "text/pattern.h"
 #include "text/sentencepiece_model.h"
@@ -76,10 +77,7 @@ void read_split(const json& step, Pipeline& pipeline) {
   const std::string& behavior = text_of(step.at("behavior"));
   const bool inverted = flag(step, "invert");
   // Gemma splits at spaces once it has replaced them all.
-  if (source == " " && !inverted && pipeline.pre_tokenizer.empty() &&
-      pipeline.normalizer == gemma4_pipeline().normalizer) {
-    return;
-  }
+  if (source == " " && !inverted && only_marks_spaces(pipeline)) return;
   // `invert` swaps matches and gaps, which Isolated treats alike. Phi-4 removes gaps that are never there.
   if (behavior != "Isolated" && !(behavior == "Removed" && inverted && is_known_to_match_everything(source)))
     refuse("Split behavior", behavior);
@@ -239,12 +237,6 @@ Vocabulary read_token_lines(std::string_view text) {
   }
   vocabulary.kinds.resize(vocabulary.tokens.size(), TokenKind::normal);
   return vocabulary;
-}
-
-// A broken link counts, so that opening it reports the fault.
-bool is_present(const Path& path) {
-  std::error_code ignored;
-  return exists(symlink_status(path, ignored));
 }
 
 // Gathers a vocabulary from one file after another.

@@ -36,10 +36,6 @@ void drop_tokens_past(size_t rows, Vocabulary& vocabulary, const Reporter& repor
   check_vocabulary(vocabulary);
 }
 
-bool only_marks_spaces(const Pipeline& pipeline) {
-  return pipeline.pre_tokenizer.empty() && pipeline.normalizer == gemma4_pipeline().normalizer;
-}
-
 // GGUF's readers look for added tokens in the raw text, where a mark is still a space.
 void unmark_added_tokens(Vocabulary& vocabulary) {
   if (!only_marks_spaces(vocabulary.pipeline)) return;

@@ -20,8 +20,6 @@ RunData run_of(int64_t images, const Preprocessing& preprocessing) {
 
 }  // namespace
 
-bool is_image_architecture(std::string_view architecture) { return has_image_graph(architecture); }
-
 Workload image_workload(const TensorSource& source) {
   ImageModelDescription described = describe_image_model(source);
   return {std::move(described.model.graph),

@@ -9,6 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 from recordings import ffmpeg, wav_bytes
+from tiny_models import relative_error
 
 RATE = 16000
 SECONDS = 6
@@ -18,10 +19,6 @@ def tones(rate, seconds=SECONDS):
     time = np.arange(round(rate * seconds)) / rate
     chord = sum(np.sin(2 * np.pi * hertz * time) for hertz in [220, 1234, 3001])
     return 0.2 * chord * np.sin(np.pi * time / seconds) ** 2
-
-
-def distance(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 class Tool:
@@ -87,7 +84,7 @@ def test_a_format_is_read_from_a_file_or_a_pipe_and_refused_when_cut_short(tool,
     samples, expected = tool.decode(data), by_ffmpeg(data)
     assert abs(len(samples) - RATE * SECONDS) <= (2048 if "adpcm" in options else 0)  # which pads a block
     assert tool.length == len(samples)
-    assert distance(samples[: len(expected)], expected[: len(samples)]) < 1e-3
+    assert relative_error(samples[: len(expected)], expected[: len(samples)]) < 1e-3
     assert np.array_equal(tool.decode(data, piped=True), samples)
     for piped in [False, True]:
         assert "is cut short" in tool.error(data[: len(data) * 2 // 3], piped)
@@ -102,12 +99,12 @@ def test_a_stream_with_no_length_is_read_to_its_end(tool, source, options):
     expected = by_ffmpeg(data)
     for piped in [False, True]:
         samples = tool.decode(data, piped)
-        assert len(samples) == len(expected) and distance(samples, expected) < 1e-3
+        assert len(samples) == len(expected) and relative_error(samples, expected) < 1e-3
 
 
 def test_opus_is_read(tool):
     samples = tool.decode(ffmpeg(wav_bytes(tones(48000), 48000), "-f ogg -c:a libopus -b:a 128k"))
-    assert distance(samples, tones(RATE)) < 0.1
+    assert relative_error(samples, tones(RATE)) < 0.1
 
 
 def test_sphere_is_read(tool):
@@ -179,7 +176,7 @@ def test_an_ogg_file_loses_nothing_in_silence(tool, source, codec):
     assert "damaged or missing page" in tool.error(data[:inside] + bytes(9) + data[inside + 9 :])
     assert "damaged or missing page" in tool.error(data[: pages[4]] + data[pages[5] :])
     start = tool.decode(data[: pages[5]], warning="may be cut short")
-    assert 2 * RATE < len(start) < len(whole) and distance(start[:RATE], whole[:RATE]) < 1e-6
+    assert 2 * RATE < len(start) < len(whole) and relative_error(start[:RATE], whole[:RATE]) < 1e-6
     assert np.array_equal(tool.decode(data + b"TAG" + bytes(125)), whole)
     tuned_in_late = data[: pages[2]] + data[pages[4] :]
     assert len(tool.decode(tuned_in_late)) == pytest.approx(len(whole) - 2 * RATE, abs=RATE / 5)
@@ -199,11 +196,11 @@ def test_sound_after_a_stale_size_is_read_or_reported(tool, source):
 @pytest.mark.parametrize("name", ["s16le", "flac", "stereo mp3"])
 def test_channels_that_cancel_are_heard(tool, name):
     data = ffmpeg(wav_bytes(np.c_[tones(RATE), -tones(RATE)], RATE), FORMATS[name])
-    assert distance(tool.decode(data, warning="cancel each other"), tones(RATE)) < 0.05
+    assert relative_error(tool.decode(data, warning="cancel each other"), tones(RATE)) < 0.05
 
 
 def test_floats_may_peak_over_one(tool):
-    assert distance(tool.decode(wav_bytes(10 * tones(RATE), RATE, "<f4")), 10 * tones(RATE)) < 1e-6
+    assert relative_error(tool.decode(wav_bytes(10 * tones(RATE), RATE, "<f4")), 10 * tones(RATE)) < 1e-6
 
 
 def test_damage_is_skipped_in_mp3_and_reported_in_flac(tool, source):
@@ -224,7 +221,7 @@ def test_any_rate_and_channel_count_keeps_the_signal_and_its_times(tool, rate, c
     frames[:, -1] = tones(rate, 1) * channels
     if rate > 20000:
         frames[:, 0] += 0.2 * np.sin(2 * np.pi * 9000 * np.arange(rate) / rate) * np.hanning(rate)
-    assert distance(tool.decode(wav_bytes(frames, rate, "<f4")), tones(RATE, 1)) < 1e-4
+    assert relative_error(tool.decode(wav_bytes(frames, rate, "<f4")), tones(RATE, 1)) < 1e-4
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,12 @@ TEST_F(Import, NamesAModelInTheHubCache) {
   EXPECT_EQ(import_folder(config.parent_path() / "")->metadata().string("general.name"), "Tiny-1M");
 }
 
+TEST_F(Import, DoesNotTakeABrokenLinkForAModelWithoutPooling) {
+  write_weights({});
+  create_symlink(folder.path() / "lost blob", folder.path() / "modules.json");
+  EXPECT_THAT(message(Code::not_found, R"("model_type":"bert")"), HasSubstr("modules.json"));
+}
+
 TEST_F(Import, RefusesByNameWhatItCannotRun) {
   write_weights({});
   const std::vector<std::pair<std::string, std::string>> settings = {

@@ -1,25 +1,21 @@
 import json
-import os
 import struct
-import subprocess
 
 import numpy as np
 import pytest
+from program import Program
 from recordings import wav_bytes
 
 
 @pytest.fixture(scope="session")
-def run_quern(build):
+def run_quern(build, tmp_path_factory):
     """Gives the output, or with `fails` the error. `warnings` has the latest run's."""
+    program = Program(build / "bin/quern", tmp_path_factory.mktemp("cache"), timeout=600)
 
-    def run(*arguments, piped=b"", fails=False):
-        words = [build / "bin/quern", *map(str, arguments)]
-        environment = os.environ | {"HF_HUB_OFFLINE": "1"}
-        done = subprocess.run(words, input=piped, capture_output=True, env=environment, timeout=600)
-        diagnostics = done.stderr.decode(errors="replace")
-        assert done.returncode == int(fails) and "Sanitizer" not in diagnostics, diagnostics
+    def run(*arguments, piped=None, fails=False):
+        output, diagnostics = program.run(*arguments, status=int(fails), piped=piped)
         run.warnings = [line for line in diagnostics.splitlines() if line.startswith("warning: ")]
-        return diagnostics if fails else done.stdout.decode()
+        return diagnostics if fails else output
 
     return run
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from program import Program
 from recordings import ffmpeg, spoken, wav_bytes
+from tiny_models import relative_error
 from tiny_parakeet import save_parakeet
 
 RATE = 16000
@@ -44,13 +46,7 @@ class Saved:
     def __init__(self, build, folder, settings, save=save_parakeet):
         self.build, self.folder = build, folder / "model"
         self.model, self.processor = save(self.folder, **settings)
-
-    def quern(self, *words, status=0, **options):
-        result = subprocess.run(
-            [self.build / "bin/quern", *words], capture_output=True, timeout=120, **options
-        )
-        assert result.returncode == status, result.stderr
-        return (result.stderr if status else result.stdout).decode()
+        self.quern = Program(build / "bin/quern", folder / "cache")
 
     def converted(self, kind):
         path = self.folder.with_name(f"{kind}.gguf")
@@ -61,7 +57,7 @@ class Saved:
     def transcript(self, samples, *words, model=None):
         audio = wav_bytes(samples, RATE, "<f4")
         return json.loads(
-            self.quern("transcribe", model or self.folder, "-", "--format", "json", *words, input=audio)
+            self.quern("transcribe", model or self.folder, "-", "--format", "json", *words, piped=audio)
         )
 
     def logits(self, kind, clips, form=""):
@@ -103,7 +99,7 @@ def saved(variants):
 
 def distance(actual, expected):
     assert actual.shape == expected.shape
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    return relative_error(actual, expected)
 
 
 @pytest.mark.parametrize("form", ["direct", "im2col"])
@@ -185,7 +181,7 @@ def test_a_long_recording_keeps_its_timeline_and_silence_has_no_text(saved):
 @pytest.mark.parametrize("option", ["--translate", "--beam=2", "--temp=0.5", "--prompt=x", "--batch=2"])
 def test_an_option_of_whisper_is_refused(saved, option):
     audio = wav_bytes(speech(RATE), RATE)
-    assert "Parakeet has no" in saved.quern("transcribe", saved.folder, "-", option, input=audio, status=1)
+    assert "Parakeet has no" in saved.quern.error("transcribe", saved.folder, "-", option, piped=audio)
 
 
 @pytest.mark.parametrize(
@@ -193,6 +189,7 @@ def test_an_option_of_whisper_is_refused(saved, option):
     [
         ("config.json", '"num_hidden_layers": 2', '"num_hidden_layers": 3', "blk.2.attn_q.weight is missing"),
         ("config.json", '"num_attention_heads": 2', '"num_attention_heads": 5', "5 heads"),
+        ("config.json", '"conv_kernel_size": 9', '"conv_kernel_size": 8', "settings call for [8 x 64]"),
         ("config.json", '"silu"', '"gelu"', "hidden_act"),
         ("processor_config.json", '"n_fft": 512', '"n_fft": 256', "FFT of 256"),
         ("tokenizer.json", '"a": 1,', '"a": 999,', "do not belong together"),
@@ -201,4 +198,4 @@ def test_an_option_of_whisper_is_refused(saved, option):
 def test_a_folder_that_disagrees_with_itself_is_refused(saved, tmp_path, file, old, new, words):
     folder = shutil.copytree(saved.folder, tmp_path / "changed")
     (folder / file).write_text((folder / file).read_text().replace(old, new))
-    assert words in saved.quern("transcribe", folder, "-", input=wav_bytes(speech(RATE), RATE), status=1)
+    assert words in saved.quern.error("transcribe", folder, "-", piped=wav_bytes(speech(RATE), RATE))

@@ -15,6 +15,7 @@ import torch
 from gguf import GGUFReader
 from marks import real_weights
 from recordings import ffmpeg, spoken, wav_bytes
+from tiny_models import relative_error
 from transformers import (
     WhisperConfig,
     WhisperFeatureExtractor,
@@ -77,10 +78,6 @@ def reference_segments(reference, samples, prompt=None, **options):
         for one in result["segments"][0]
         if one["start"] < last_sound  # after it, transformers makes words up
     ]
-
-
-def relative_error(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
 def check_graph(build, path, model, features, tokens, prefix, tmp_path):

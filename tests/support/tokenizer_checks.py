@@ -1,10 +1,12 @@
 """Texts that trip tokenizers up, and quern's answers to them through tokenizer_tool."""
 
+import io
 import random
 import subprocess
 import unicodedata
 
 import gguf
+import sentencepiece
 from tokenizers import Tokenizer
 
 MARKERS = ["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|endoftext|>"]
@@ -81,6 +83,20 @@ def random_texts(seed, count, extra=()):
 PLAIN_TEXTS = random_texts(1, 400)
 TEXTS = random_texts(2, 600, MARKERS + FLAGGED)
 CORPUS = random_texts(3, 1500)
+
+
+def train_sentencepiece(texts, **options):
+    model = io.BytesIO()
+    usual = {"model_type": "bpe", "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=model,
+        character_coverage=0.98,
+        num_threads=1,
+        minloglevel=2,
+        **usual | {"byte_fallback": True} | options,
+    )
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
 class Quern:

@@ -1,12 +1,18 @@
 """tokenizer.model, Gemma and Phi-3 against sentencepiece and tokenizers, on trained vocabularies."""
 
-import io
 import json
 
 import gguf
 import pytest
-import sentencepiece
-from tokenizer_checks import CORPUS, Quern, assert_same, ids_of, random_texts, write_vocabulary
+from tokenizer_checks import (
+    CORPUS,
+    Quern,
+    assert_same,
+    ids_of,
+    random_texts,
+    train_sentencepiece,
+    write_vocabulary,
+)
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 RUNS = [character * count for count in range(6, 0, -1) for character in "\n▁" if character * count != "▁"]
@@ -16,19 +22,7 @@ GEMMA_ROLES = {"pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3, "bos_piece": 
 
 
 def train(**options):
-    model = io.BytesIO()
-    usual = {"model_type": "bpe", "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS[:400]),
-        model_writer=model,
-        vocab_size=1000,
-        hard_vocab_limit=False,
-        character_coverage=0.98,
-        num_threads=1,
-        minloglevel=2,
-        **usual | {"byte_fallback": True} | options,
-    )
-    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return train_sentencepiece(CORPUS[:400], vocab_size=1000, hard_vocab_limit=False, **options)
 
 
 @pytest.fixture(scope="module")

@@ -1,14 +1,12 @@
 """Ids and text against tokenizers, transformers and sentencepiece, on real and trained vocabularies."""
 
 import codecs
-import io
 import json
 import random
 from itertools import accumulate
 
 import gguf
 import pytest
-import sentencepiece
 from tokenizer_checks import (
     CORPUS,
     MARKERS,
@@ -19,6 +17,7 @@ from tokenizer_checks import (
     ids_of,
     random_texts,
     reference_of,
+    train_sentencepiece,
     write_vocabulary,
 )
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
@@ -46,21 +45,7 @@ def with_bos(tokenizer):
 
 @pytest.fixture(scope="module")
 def spm():
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS),
-        model_writer=model,
-        model_type="bpe",
-        vocab_size=1500,
-        byte_fallback=True,
-        character_coverage=0.98,
-        normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
-        allow_whitespace_only_pieces=True,
-        num_threads=1,
-        minloglevel=2,
-    )
-    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    return train_sentencepiece(CORPUS, vocab_size=1500, allow_whitespace_only_pieces=True)
 
 
 def sentencepiece_style(spm, pre_tokenizer=None, **options):

@@ -1,41 +1,26 @@
-import os
-import subprocess
-
 import numpy as np
 import pytest
 from image_models import picture, save_random
+from program import Program
 
 
-class Program:
-    """Runs quern, by default offline, and checks its exit status."""
-
+class Classifying(Program):
     def __init__(self, path, folder):
-        self.path = path
+        super().__init__(path, folder / "empty cache", timeout=300)
         self.folder = folder
-        self.environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "empty cache")}
 
-    def __call__(self, *arguments, status=0, piped=b"", **variables):
+    def __call__(self, *arguments, status=0, piped=None, **variables):
         """Standard output and standard error."""
-        command = [self.path, *map(str, arguments)]
-        environment = self.environment | variables
-        done = subprocess.run(command, input=piped, capture_output=True, timeout=300, env=environment)
-        diagnostics = done.stderr.decode()
-        assert done.returncode == status and "Sanitizer" not in diagnostics, diagnostics
-        return done.stdout.decode(), diagnostics
+        return self.run(*arguments, status=status, piped=piped, env=self.environment | variables)
 
     def logits(self, model, *arguments, **variables):
         self("classify", model, *arguments, "--logits", self.folder / "logits.npy", **variables)
         return np.load(self.folder / "logits.npy")
 
-    def error(self, *arguments, status=1, **options):
-        output, diagnostics = self(*arguments, status=status, **options)
-        assert output == ""
-        return diagnostics[diagnostics.index("error: ") :]
-
 
 @pytest.fixture
 def quern(build, tmp_path):
-    return Program(build / "bin/quern", tmp_path)
+    return Classifying(build / "bin/quern", tmp_path)
 
 
 @pytest.fixture(scope="session")
