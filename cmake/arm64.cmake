@@ -1,0 +1,20 @@
+# The toolchain of the presets linux-arm64 and arm64-short. scripts/install-arm64-tools installs what it names.
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH quern_root)
+set(CMAKE_SYSROOT ${quern_root}/build/arm64-sysroot)
+if(NOT EXISTS ${CMAKE_SYSROOT}/installed.txt)
+  message(FATAL_ERROR "The libraries for arm64 are missing: run scripts/install-arm64-tools")
+endif()
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT})
+
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind LIBRARY INCLUDE PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(ENV{PKG_CONFIG_PATH} "")
+set(ENV{PKG_CONFIG_LIBDIR} ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${CMAKE_SYSROOT}/usr/share/pkgconfig)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
