@@ -15,7 +15,6 @@ endfunction()
 function(quern_plugin name)
   quern_module(quern-${name} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern ${ARGN})
   add_dependencies(quern_plugins quern-${name})
-  install(TARGETS quern-${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/quern)
 endfunction()
 
 quern_plugin(reference src/backends/reference/plugin.cpp)

@@ -7,7 +7,6 @@ if(NOT QUERN_WGPU_HEADERS OR NOT QUERN_WGPU OR NOT TARGET quern_shaders)
 endif()
 
 file(COPY ${QUERN_WGPU} DESTINATION ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/quern)
-install(FILES ${QUERN_WGPU} DESTINATION ${CMAKE_INSTALL_LIBDIR}/quern)
 
 file(GLOB webgpu_sources CONFIGURE_DEPENDS src/backends/webgpu/*.cpp src/backends/webgpu/native/*.cpp)
 quern_plugin(webgpu ${webgpu_sources})

@@ -11,6 +11,7 @@
 #include "base/ascii.h"
 #include "base/resources.h"
 #include "cli/commands.h"
+#include "cli/outline.h"
 
 namespace quern::cli {
 namespace {
@@ -429,6 +430,10 @@ void declare_worker(App& app, Arguments& to) {
   app.add_flag("--no-cache", worker.no_cache, "Keep none");
 }
 
+void declare_completions(App& app, Arguments& to) {
+  add_text(app, "SHELL", to.shell, "", "bash, zsh or fish")->required();
+}
+
 struct Command {
   const char* name;
   const char* summary;
@@ -454,15 +459,19 @@ constexpr Command commands[] = {
     {"verify", "Run a model on a device beside a trusted one, node by node", declare_verify, verify_command},
     {"convert", "Write a model as a GGUF file, quantised or not", declare_convert, convert_command},
     {"worker", "Offer this machine's devices to --device remote:HOST:PORT", declare_worker, worker_command},
+    {"completions", "Print a shell's script for completing these commands", declare_completions,
+     completions_command},
+    {"manual", "Print the man page", [](App&, Arguments&) {}, manual_command},
 };
 
 // llama.cpp has long names with one dash, which CLI11 would read as a letter and its value.
+constexpr std::pair<std::string_view, const char*> one_dash_aliases[] = {
+    {"-hf", "--hf-repo"},     {"-ngl", "--gpu-layers"},  {"-sys", "--system"},     {"-np", "--parallel"},
+    {"-no-cnv", "--raw"},     {"-dev", "--device"},      {"-ub", "--ubatch-size"}, {"-ctk", "--cache-type"},
+    {"-ctv", "--cache-type"}, {"-cmoe", "--cpu-experts"}};
+
 std::string with_two_dashes(const std::string& word, const App& app) {
-  constexpr std::pair<std::string_view, const char*> aliases[] = {
-      {"-hf", "--hf-repo"},     {"-ngl", "--gpu-layers"},  {"-sys", "--system"},     {"-np", "--parallel"},
-      {"-no-cnv", "--raw"},     {"-dev", "--device"},      {"-ub", "--ubatch-size"}, {"-ctk", "--cache-type"},
-      {"-ctv", "--cache-type"}, {"-cmoe", "--cpu-experts"}};
-  for (const auto& [alias, name] : aliases) {
+  for (const auto& [alias, name] : one_dash_aliases) {
     if (word == alias && app.get_option_no_throw(name) != nullptr) return name;
   }
   throw UsageError(fmt::format("there is no option {}", word));
@@ -482,16 +491,24 @@ void respell(std::vector<std::string>& words, const App& app) {
 
 std::string overview() {
   std::string text =
-      "quern runs language, speech and image models.\n\nUsage: quern COMMAND [OPTIONS]\n\nCommands:\n";
+      fmt::format("quern {}.\n\nUsage: quern COMMAND [OPTIONS]\n\nCommands:\n", program_purpose);
   for (const Command& command : commands) text += fmt::format("  {:<12}{}\n", command.name, command.summary);
-  return text + R"(
-`quern COMMAND --help` lists a command's options, and `quern --version` the version.
-The exit status is 0 when done, 1 on failure and 2 for wrong usage.
+  text += "\n`quern COMMAND --help` lists a command's options, and `quern --version` the version.\n";
+  text += fmt::format("{}\n\nExamples:\n", exit_statuses);
+  for (const std::string_view example : usage_examples) text += fmt::format("  {}\n", example);
+  return text;
+}
 
-Examples:
-  quern run HuggingFaceTB/SmolLM2-135M-Instruct -p "Why is the sky blue?"
-  quern convert ./my-model -o my-model.gguf --type q4_k_m
-)";
+OptionOutline outline_of(const Option& option) {
+  OptionOutline outline{.help = option.get_description()};
+  for (const std::string& name : option.get_snames()) outline.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) outline.names.push_back("--" + name);
+  for (const auto& [alias, name] : one_dash_aliases) {
+    if (option.check_name(name)) outline.names.emplace_back(alias);
+  }
+  if (option.get_items_expected_min() > 0)
+    outline.value = option.get_positional() ? option.get_name(true) : option.get_type_name();
+  return outline;
 }
 
 std::optional<Arguments> parse_command(const Command& command, std::vector<std::string> words,
@@ -526,6 +543,20 @@ std::optional<Arguments> parse_command(const Command& command, std::vector<std::
 }
 
 }  // namespace
+
+std::vector<CommandOutline> command_outlines() {
+  std::vector<CommandOutline> outlines;
+  for (const Command& command : commands) {
+    Arguments unused;
+    App app;
+    command.declare(app, unused);
+    CommandOutline outline{command.name, command.summary, app.get_footer()};
+    for (const Option* option : app.get_options())
+      (option->get_positional() ? outline.positionals : outline.options).push_back(outline_of(*option));
+    outlines.push_back(std::move(outline));
+  }
+  return outlines;
+}
 
 std::optional<Arguments> parse_arguments(std::vector<std::string> words, Console& console) {
   if (words.empty()) throw UsageError("name a command\n\n" + overview());

@@ -138,6 +138,7 @@ struct Arguments {
   int32_t chunks = -1;              // perplexity
   std::optional<std::string> type;  // convert
   std::vector<std::string> media;   // transcribe, classify
+  std::string shell;                // completions
   BenchArguments bench;
   TranscribeArguments transcribe;
   ClassifyArguments classify;

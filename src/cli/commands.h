@@ -22,6 +22,8 @@ void inspect_command(const Arguments& arguments, Console& console);
 void devices_command(const Arguments& arguments, Console& console);
 void convert_command(const Arguments& arguments, Console& console);
 void worker_command(const Arguments& arguments, Console& console);
+void completions_command(const Arguments& arguments, Console& console);
+void manual_command(const Arguments& arguments, Console& console);
 
 // Runs the command. Of several processes that mpirun started, the first does, and the others are its workers.
 void run_on_any_cluster(Arguments arguments, Console& console);

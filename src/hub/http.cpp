@@ -58,6 +58,23 @@ std::string resolve_url(const std::string& base, const std::string& reference) {
   return url_part(parse_url(base, reference), CURLUPART_URL);
 }
 
+// For a libcurl that was built on another distribution, whose file of certificate authorities is not here.
+// Null if it is here, or no other is.
+const char* other_authorities() {
+  const auto is_here = [](const char* file) {
+    std::error_code ignored;
+    return std::filesystem::exists(file, ignored);
+  };
+  const char* built_in = curl_version_info(CURLVERSION_NOW)->cainfo;
+  if (built_in == nullptr || is_here(built_in)) return nullptr;
+  constexpr std::array files = {"/etc/ssl/certs/ca-certificates.crt",                 // Debian, Arch
+                                "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora
+                                "/etc/ssl/ca-bundle.pem",                             // SUSE
+                                "/etc/ssl/cert.pem"};                                 // Alpine
+  const auto found = std::ranges::find_if(files, is_here);
+  return found == files.end() ? nullptr : *found;
+}
+
 // One request and its response, with no redirect followed.
 class Exchange {
  public:
@@ -123,6 +140,8 @@ class Exchange {
     if (!settings_.ca_file.empty()) {
       for (auto option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO})
         set(option, to_utf8(settings_.ca_file).c_str());
+    } else if (const char* file = other_authorities()) {
+      for (auto option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO}) set(option, file);
     }
     if (!settings_.ca_folder.empty()) {
       for (auto option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
