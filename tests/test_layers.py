@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 OTHERS = {
     "api": ["generation", "speech", "vision", "check", "chat", "hub", "import", "convert", "adapt"],
     "cli": ["server", "client"],
+    "python": ["client"],
     "web": ["client", "audio", "hub", "runtime"],
     "backends/cpu": ["backends/kit"],
     "backends/cuda": ["backends/kit"],

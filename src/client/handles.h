@@ -1,6 +1,7 @@
 // The C API with owning handles, and its failures as exceptions.
 #pragma once
 
+#include <quern/batch.h>
 #include <quern/embed.h>
 #include <quern/quern.h>
 #include <quern/speech.h>
@@ -23,6 +24,8 @@ using Source = std::unique_ptr<quern_source, Release<quern_source_free>>;
 using Tokenizer = std::unique_ptr<quern_tokenizer, Release<quern_tokenizer_free>>;
 using Model = std::unique_ptr<quern_model, Release<quern_model_free>>;
 using Context = std::unique_ptr<quern_context, Release<quern_context_free>>;
+using Batcher = std::unique_ptr<quern_batcher, Release<quern_batcher_free>>;
+using Job = std::unique_ptr<quern_job, Release<quern_job_free>>;
 using Embedder = std::unique_ptr<quern_embedder, Release<quern_embedder_free>>;
 using SpeechModel = std::unique_ptr<quern_speech_model, Release<quern_speech_model_free>>;
 template <class T>
