@@ -6,7 +6,7 @@
 function(quern_layer folder)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
   cmake_path(GET folder FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.cpp src/${folder}/*.h)
+  quern_sources(sources ${folder})
   if(QUERN_LEFT_OUT)
     list(FILTER sources EXCLUDE REGEX "/src/(${QUERN_LEFT_OUT})[.]cpp$")
   endif()

@@ -1,21 +1,23 @@
 # The shared library, which holds every layer and shows only the C API, and the program that uses it.
-set(api_exports ${PROJECT_SOURCE_DIR}/src/api/exports.map)
 add_library(quern SHARED ${api_sources})
 add_library(quern::quern ALIAS quern)
 target_include_directories(quern PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(quern PRIVATE ${api_layers})
-target_link_options(quern PRIVATE LINKER:--version-script=${api_exports} LINKER:--gc-sections)
-set_target_properties(quern PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${api_exports})
+quern_export_only(quern ${PROJECT_SOURCE_DIR}/src/api/exports.map)
+set_target_properties(quern PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp src/cli/*.h)
+quern_sources(cli_sources cli)
 add_executable(quern_cli ${cli_sources})
 target_link_libraries(quern_cli PRIVATE
   quern_server quern_client quern::quern CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::utf8proc)
-target_link_options(quern_cli PRIVATE LINKER:--gc-sections)
+target_link_options(quern_cli PRIVATE ${quern_drop_unused})
 set_target_properties(quern_cli PROPERTIES OUTPUT_NAME quern BUILD_RPATH_USE_ORIGIN ON)
 # Optimising CLI11 takes longer than compiling the rest of the program, and gains nothing.
 set_source_files_properties(src/cli/arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(WIN32)
+  include(${CMAKE_CURRENT_LIST_DIR}/windows.cmake)
+endif()
 
 if(QUERN_BUILD_TESTS)
   quern_tests(api quern::quern quern_formats)

@@ -1,4 +1,4 @@
-# Backends are libraries named quern-*.so, in the folder "quern" beside the core library.
+# Backends are libraries named quern-*.so (or .dll, or .dylib), in the folder "quern" beside the core library.
 add_custom_target(quern_plugins)
 
 # quern_module(TARGET FOLDER source...): a library that exports the plugin entry and nothing else, so that
@@ -7,8 +7,10 @@ function(quern_module target folder)
   add_library(${target} MODULE ${ARGN})
   set_target_properties(${target} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${folder})
   target_link_libraries(${target} PRIVATE quern_kit)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map
-                      LINKER:--gc-sections LINKER:--no-undefined)
+  quern_export_only(${target} ${PROJECT_SOURCE_DIR}/cmake/plugin.map)
+  if(NOT APPLE) # where it goes without saying
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
 endfunction()
 
 # quern_plugin(NAME source...)

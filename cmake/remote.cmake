@@ -1,5 +1,9 @@
 # The plugins that reach other machines, each where its library is installed. They share all but the transport.
 add_custom_target(quern_generated) # the sources that the linter needs
+if(WIN32)
+  message(STATUS "The plugins for workers are not built: they are not ported to Windows")
+  return()
+endif()
 find_program(QUERN_PROTOC protoc)
 find_program(QUERN_GRPC_GENERATOR grpc_cpp_plugin)
 pkg_check_modules(protobuf QUIET IMPORTED_TARGET protobuf-lite)
@@ -37,7 +41,9 @@ function(quern_transport name folder)
   file(GLOB sources CONFIGURE_DEPENDS src/backends/remote/${folder}/*.cpp)
   quern_plugin(${name} ${sources})
   target_link_libraries(quern-${name} PRIVATE quern_remote ${ARGN})
-  target_link_options(quern-${name} PRIVATE LINKER:-z,nodelete)
+  if(NOT APPLE) # which never unloads a library that has thread-local variables
+    target_link_options(quern-${name} PRIVATE LINKER:-z,nodelete)
+  endif()
   target_compile_options(quern-${name} PRIVATE -O1)
 endfunction()
 

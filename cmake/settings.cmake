@@ -33,6 +33,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 reports it inside std::string's own operators
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES Clang AND NOT EMSCRIPTEN)
+  # It reports the first inside libstdc++ 12, and the second between the files of a unity build.
+  add_compile_options(-Wno-deprecated-declarations -Wno-shadow)
+endif()
 if(EMSCRIPTEN)
   set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
   add_compile_options(-Os -pthread -msimd128 -fwasm-exceptions -Wno-version-check)

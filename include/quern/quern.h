@@ -27,7 +27,9 @@
 #define QUERN_VERSION_MINOR 1
 #define QUERN_VERSION_PATCH 0
 
-#ifdef __GNUC__
+#if defined(_WIN32) && defined(QUERN_BUILDING_LIBRARY)
+#define QUERN_API __declspec(dllexport)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define QUERN_API __attribute__((visibility("default")))
 #else
 #define QUERN_API

@@ -62,7 +62,7 @@ ModelLocation locate_model(std::string_view name, bool needs_weights, const Repo
   const Path whole = path_from_utf8(name);
   if (is_on_disk(whole)) return {model_holding(whole)};
   if (const size_t colon = name.rfind(':');
-      colon != std::string_view::npos && name.find('/', colon) == std::string_view::npos) {
+      colon != std::string_view::npos && name.find_first_of("/\\", colon) == std::string_view::npos) {
     if (const Path start = path_from_utf8(name.substr(0, colon)); is_on_disk(start)) {
       return {model_holding(start), &mix_named(name.substr(colon + 1))};
     }

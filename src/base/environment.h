@@ -1,16 +1,23 @@
+// The process's environment, in UTF-8.
 #pragma once
 
-#include <cstdlib>
 #include <optional>
 #include <string>
 
 namespace quern {
 
 // A variable that is set to nothing counts as unset.
-inline std::optional<std::string> environment_variable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
+std::optional<std::string> environment_variable(const char* name);
+
+// Both are empty for a user who has no home.
+std::string home_folder();
+// Where this system's programs keep a user's caches.
+std::string caches_folder();
+
+struct TemporaryFolder {
+  std::string path;
+  const char* variable;  // with which a user chooses another
+};
+TemporaryFolder temporary_folder();
 
 }  // namespace quern

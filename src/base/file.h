@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -11,15 +10,14 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/descriptor.h"
 
 namespace quern {
 
-using Path = std::filesystem::path;
-
 Path path_from_utf8(std::string_view text);
 std::string to_utf8(const Path& path);
-// "cannot ACTION PATH: REASON"
-[[noreturn]] void fail_with_errno(std::string_view action, const Path& path);
+// "cannot ACTION PATH: REASON", with the reason of last_failure().
+[[noreturn]] void fail_on_file(std::string_view action, const Path& path);
 
 // A whole file, mapped read-only. A browser cannot map, so there each part is read when it is asked for.
 class MappedFile : public std::enable_shared_from_this<MappedFile> {
@@ -27,7 +25,6 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   static std::shared_ptr<MappedFile> open(const Path& path);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
 
   uint64_t size() const { return size_; }
   // All of it. Not for a model's weights, which a browser's memory may not hold.
@@ -44,11 +41,11 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   uint64_t size_ = 0;
 #ifdef __EMSCRIPTEN__
   Path path_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   mutable std::once_flag reading_;
   mutable Bytes whole_;
 #else
-  std::span<const uint8_t> data_;
+  std::shared_ptr<const uint8_t> mapping_;
 #endif
 };
 
@@ -75,14 +72,20 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  void write(std::span<const uint8_t> bytes);
-  void write(std::string_view text) { write({reinterpret_cast<const uint8_t*>(text.data()), text.size()}); }
+  void write(std::string_view bytes);
+  void write(std::span<const uint8_t> bytes) {
+    write(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  }
   void commit();
 
  private:
+  void name_temporary();
+  // Not before it is needed, since a pipe's reader would take an unused opening for an empty file.
+  void open_stream();
+
   Path path_;
-  Path temporary_;
-  int descriptor_ = -1;
+  Path temporary_;  // without one, it writes directly
+  Descriptor descriptor_;
 };
 
 }  // namespace quern

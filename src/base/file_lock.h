@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "base/file.h"
 
 namespace quern {
@@ -8,19 +10,14 @@ namespace quern {
 // object, or with the process. The file is created if need be and is never removed.
 class FileLock {
  public:
-  explicit FileLock(Path path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
+  explicit FileLock(Path path) : path_(std::move(path)) {}
 
   // Does not wait. False while another holds the lock.
   bool try_lock();
 
  private:
-  void close();
-
   Path path_;
-  int descriptor_ = -1;
+  Descriptor held_;
 };
 
 }  // namespace quern

@@ -1,44 +1,31 @@
 #include "base/input_bytes.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
-#include <cstdlib>
-#include <system_error>
 #include <utility>
 
 #include "base/environment.h"
+#include "base/file.h"
 
 namespace quern {
 namespace {
 
 [[noreturn]] void fail_on_input(std::string_view action, std::string_view name,
                                 std::string_view advice = "") {
-  const int number = errno;
-  fail(number == ENOENT ? Code::not_found : Code::io, "cannot {} {}: {}{}", action, name,
-       std::generic_category().message(number), advice);
+  const Failure failure = last_failure();
+  fail(failure.code, "cannot {} {}: {}{}", action, name, failure.reason, advice);
 }
 
 }  // namespace
-
-InputBytes::Descriptor::~Descriptor() {
-  if (value >= 0) ::close(value);
-}
 
 InputBytes::InputBytes(InputSource source, Reporter reporter)
     : source_(std::move(source)), reporter_(std::move(reporter)) {
   if (source_.path) {
     if (source_.name.empty()) source_.name = *source_.path;
-    // Without O_NONBLOCK, nothing could cancel the wait for a named pipe's writer.
-    descriptor_.value = ::open(source_.path->c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat status = {};
-    if (descriptor_.value < 0 || fstat(descriptor_.value, &status) != 0) fail_on_input("open", name());
-    if (S_ISDIR(status.st_mode)) fail(Code::io, "cannot read {}: it is a folder; name a file", name());
-    if (S_ISREG(status.st_mode)) size_ = status.st_size;
+    descriptor_ = Descriptor::for_reading(path_from_utf8(*source_.path));
+    const auto status = descriptor_.status();
+    if (!status) fail_on_input("open", name());
+    if (status->kind == Descriptor::Kind::folder)
+      fail(Code::io, "cannot read {}: it is a folder; name a file", name());
+    if (status->kind == Descriptor::Kind::file) size_ = status->size;
   } else if (!source_.read) {
     size_ = std::ssize(source_.bytes);
   }
@@ -69,15 +56,15 @@ int64_t InputBytes::size() {
 }
 
 size_t InputBytes::read_file(int64_t offset, std::span<char> bytes) const {
-  if (descriptor_.value < 0)
+  if (!descriptor_.is_open())
     return offset < size_ ? source_.bytes.copy(bytes.data(), bytes.size(), offset) : 0;
   size_t done = 0;
   while (done < bytes.size() && offset < size_) {
-    const ssize_t count = pread(descriptor_.value, &bytes[done], bytes.size() - done, offset);
+    const int64_t count = descriptor_.read_at(offset, bytes.subspan(done));
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail_on_input("read", name());
-    done += std::max<ssize_t>(count, 0);
-    offset += std::max<ssize_t>(count, 0);
+    if (count < 0) fail_on_input("read", name());
+    done += count;
+    offset += count;
   }
   return done;
 }
@@ -85,14 +72,11 @@ size_t InputBytes::read_file(int64_t offset, std::span<char> bytes) const {
 size_t InputBytes::read_some(std::span<char> bytes) {
   if (!source_.path) return source_.read(bytes);
   while (true) {
-    pollfd request{descriptor_.value, POLLIN};
-    if (poll(&request, 1, 100) <= 0) {
-      reporter_.progress("reading " + name(), piped_, 0);
-      continue;
+    if (const auto count = descriptor_.read_within(100, bytes)) {
+      if (*count < 0) fail_on_input("read", name());
+      return *count;
     }
-    const ssize_t count = ::read(descriptor_.value, bytes.data(), bytes.size());
-    if (count >= 0) return count;
-    if (errno != EINTR && errno != EAGAIN) fail_on_input("read", name());
+    reporter_.progress("reading " + name(), piped_, 0);
   }
 }
 
@@ -108,24 +92,16 @@ size_t InputBytes::read_pipe(std::span<char> bytes) {
 }
 
 void InputBytes::copy_pipe() {
-  const std::string folder = environment_variable("TMPDIR").value_or("/tmp");
-  const auto refuse = [&] {
-    fail_on_input(fmt::format("copy {} into", name()), folder, "; set TMPDIR to a folder with room");
-  };
-  std::string path = folder + "/quern-XXXXXX";
-  Descriptor copy;
-  copy.value = mkostemp(path.data(), O_CLOEXEC);
-  if (copy.value < 0) refuse();
-  ::unlink(path.c_str());
+  const TemporaryFolder folder = temporary_folder();
+  const std::string action = fmt::format("copy {} into", name());
+  const std::string advice = fmt::format("; set {} to a folder with room", folder.variable);
+  Descriptor copy = Descriptor::nameless_in(path_from_utf8(folder.path));
+  if (!copy.is_open()) fail_on_input(action, folder.path, advice);
   for (std::string piece = std::move(held_); !piece.empty(); piece.resize(read_pipe(piece))) {
-    for (std::string_view rest = piece; !rest.empty();) {
-      const ssize_t written = ::write(copy.value, rest.data(), rest.size());
-      if (written < 0 && errno != EINTR) refuse();
-      rest.remove_prefix(std::max<ssize_t>(written, 0));
-    }
+    if (!copy.write(piece)) fail_on_input(action, folder.path, advice);
     reporter_.progress("reading " + name(), piped_, 0);
   }
-  std::swap(descriptor_.value, copy.value);
+  descriptor_ = std::move(copy);
   size_ = piped_;
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "base/descriptor.h"
 #include "base/reporter.h"
 
 namespace quern {
@@ -44,14 +45,6 @@ class InputBytes {
   void only_forwards() { only_forwards_ = true; }
 
  private:
-  struct Descriptor {
-    int value = -1;
-    Descriptor() = default;
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor();
-  };
-
   size_t read_file(int64_t offset, std::span<char> bytes) const;
   size_t read_some(std::span<char> bytes);
   size_t read_pipe(std::span<char> bytes);

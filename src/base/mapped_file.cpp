@@ -1,25 +1,13 @@
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/virtual_memory.h"
 
 namespace quern {
 namespace {
-
-struct Descriptor {
-  int value;
-  ~Descriptor() {
-    if (value >= 0) ::close(value);
-  }
-};
 
 void check_range(uint64_t offset, uint64_t size, uint64_t file_size) {
   if (offset > file_size || size > file_size - offset)
@@ -29,37 +17,33 @@ void check_range(uint64_t offset, uint64_t size, uint64_t file_size) {
 }  // namespace
 
 std::shared_ptr<MappedFile> MappedFile::open(const Path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const Descriptor descriptor{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  struct stat status = {};
-  if (descriptor.value < 0 || fstat(descriptor.value, &status) != 0) fail_with_errno("open", path);
-  if (!S_ISREG(status.st_mode)) {
+  Descriptor descriptor = Descriptor::for_reading(path);
+  const auto status = descriptor.status();
+  if (!status) fail_on_file("open", path);
+  if (status->kind != Descriptor::Kind::file) {
     fail(Code::io, "cannot read {}: it is a folder, pipe or device, and a plain file is needed",
          to_utf8(path));
   }
   std::shared_ptr<MappedFile> file(new MappedFile);
-  const uint64_t size = file->size_ = status.st_size;
+  const uint64_t size = file->size_ = status->size;
   if (size == 0) return file;
 #ifdef __EMSCRIPTEN__
   file->path_ = path;
-  file->descriptor_ = dup(descriptor.value);
+  file->descriptor_ = std::move(descriptor);
+  return file;
 #else
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor.value, 0);
-  if (address == MAP_FAILED && errno == ENOMEM) {
+  file->mapping_ = map_file(descriptor, size);
+  if (file->mapping_) return file;
+  const Failure failure = last_failure();
+  if (failure.code == Code::out_of_memory) {
     fail(Code::out_of_memory, "out of memory: mapping {} needs {} bytes of address space; raise the limit",
          to_utf8(path), with_commas(size));
   }
-  if (address == MAP_FAILED) fail_with_errno("map", path);
-  file->data_ = {static_cast<const uint8_t*>(address), size};
+  fail(failure.code, "cannot map {}: {}", to_utf8(path), failure.reason);
 #endif
-  return file;
 }
 
 #ifdef __EMSCRIPTEN__
-MappedFile::~MappedFile() {
-  if (descriptor_ >= 0) ::close(descriptor_);
-}
-
 std::span<const uint8_t> MappedFile::data() const {
   std::call_once(reading_, [&] { whole_ = borrow(0, size_); });
   return whole_.data;
@@ -69,25 +53,23 @@ Bytes MappedFile::borrow(uint64_t offset, uint64_t size) const {
   check_range(offset, size, size_);
   if (size > PTRDIFF_MAX) throw std::bad_alloc();
   const std::shared_ptr<uint8_t[]> bytes(new uint8_t[size]);
-  errno = EIO;  // if the file has become shorter
-  if (size > 0 && std::cmp_not_equal(pread(descriptor_, bytes.get(), size, static_cast<off_t>(offset)), size))
-    fail_with_errno("read", path_);
+  const std::span target(reinterpret_cast<char*>(bytes.get()), static_cast<size_t>(size));
+  const int64_t count = size > 0 ? descriptor_.read_at(static_cast<int64_t>(offset), target) : 0;
+  if (count < 0) fail_on_file("read", path_);
+  if (std::cmp_not_equal(count, size))
+    fail(Code::io, "cannot read {}: it has become shorter; open it again", to_utf8(path_));
   return {{bytes.get(), static_cast<size_t>(size)}, bytes};
 }
 #else
-MappedFile::~MappedFile() {
-  if (!data_.empty()) munmap(const_cast<uint8_t*>(data_.data()), data_.size());
-}
-
-std::span<const uint8_t> MappedFile::data() const { return data_; }
+std::span<const uint8_t> MappedFile::data() const { return {mapping_.get(), size_}; }
 
 Bytes MappedFile::borrow(uint64_t offset, uint64_t size) const {
   check_range(offset, size, size_);
-  const auto release = [file = shared_from_this(), offset, size](const void*) {
-    const uint64_t start = offset - offset % static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-    if (size > 0) madvise(const_cast<uint8_t*>(&file->data_[start]), offset + size - start, MADV_DONTNEED);
+  const auto part = data().subspan(offset, size);
+  const auto release = [file = shared_from_this(), part](const void*) {
+    if (!part.empty()) release_pages(part);
   };
-  return {data_.subspan(offset, size), std::shared_ptr<const void>(this, release), true};
+  return {part, std::shared_ptr<const void>(this, release), true};
 }
 #endif
 

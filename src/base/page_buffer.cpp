@@ -1,12 +1,11 @@
 #include "base/page_buffer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/resources.h"
+#include "base/virtual_memory.h"
 
 namespace quern {
 
@@ -17,21 +16,9 @@ PageBuffer::PageBuffer(int64_t bytes, std::string_view purpose, int64_t holds) {
     fail(Code::out_of_memory, "out of memory: {} bytes are needed and {} are left, for {}",
          with_commas(bytes), with_commas(left), purpose);
   }
-#ifdef __EMSCRIPTEN__
-  constexpr int64_t huge_page = 4096;  // all that is mapped is really taken
-#else
-  constexpr int64_t huge_page = 2 << 20;
-#endif
-  const auto size = static_cast<size_t>(bytes + huge_page);
-  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address == MAP_FAILED) {
+  mapping_ = map_zeros(static_cast<size_t>(bytes));
+  if (!mapping_)
     fail(Code::out_of_memory, "out of memory: {} bytes are needed for {}", with_commas(bytes), purpose);
-  }
-  mapping_.reset(address, [size](void* start) { munmap(start, size); });
-  data_ = static_cast<uint8_t*>(address) + -reinterpret_cast<uintptr_t>(address) % huge_page;
-#if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
-  madvise(data_, static_cast<size_t>(bytes), MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace quern

@@ -14,11 +14,10 @@ class PageBuffer {
   // same job `holds` already must fit in the machine together.
   PageBuffer(int64_t bytes, std::string_view purpose, int64_t holds = 0);
 
-  uint8_t* data() const { return data_; }
+  uint8_t* data() const { return mapping_.get(); }
 
  private:
-  std::shared_ptr<void> mapping_;
-  uint8_t* data_ = nullptr;
+  std::shared_ptr<uint8_t> mapping_;
 };
 
 }  // namespace quern

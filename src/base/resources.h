@@ -28,7 +28,7 @@ struct ContainerLimits {
   std::optional<int64_t> memory_bytes;
 };
 
-// The tightest limits of this process's control groups, version 1 or 2. `root` holds proc and sys.
+// On Linux: the tightest limits of this process's control groups, version 1 or 2. `root` holds proc and sys.
 ContainerLimits container_limits(const Path& root = "/");
 
 }  // namespace quern

@@ -23,7 +23,7 @@ class ResumableFile {
 
  private:
   Path path_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   uint64_t size_ = 0;
 };
 

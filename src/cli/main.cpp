@@ -10,10 +10,10 @@ using namespace quern::cli;
 
 namespace {
 
-int exit_status_of(std::span<char*> words) {
+int exit_status_of(const std::vector<std::string>& words) {
   Console console;
   try {
-    const auto arguments = parse_arguments({words.begin(), words.end()}, console);
+    const auto arguments = parse_arguments(words, console);
     if (arguments) run_on_any_cluster(*arguments, console);
     return 0;
   } catch (const UsageError& error) {
@@ -30,7 +30,7 @@ int exit_status_of(std::span<char*> words) {
 int main(int argc, char** argv) {
   take_over_signals();
   try {
-    return exit_status_of(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+    return exit_status_of(program_arguments(std::span(argv, argc)));
   } catch (...) {
     write_diagnostics("error: out of memory\n");  // too little even to word the first error
     return 1;

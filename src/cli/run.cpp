@@ -129,7 +129,8 @@ Tokens fitting_prompt(Conversation& conversation, const std::string& message, in
 }
 
 void chat(Speaker& speaker, Conversation& conversation, Console& console) {
-  console.note("Ctrl-C stops a reply, \\ continues a line, /clear starts again, and /exit or Ctrl-D leaves.");
+  console.note("Ctrl-C stops a reply, \\ continues a line, /clear starts again, and /exit or {} leaves.",
+               end_of_input_keys);
   InputFile keyboard("-");
   bool leaving = false;  // the last thing typed was Ctrl-C at the prompt
   while (true) {

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "base/descriptor.h"
 
 namespace quern::cli {
+
+// In UTF-8, and without the program's name.
+std::vector<std::string> program_arguments(std::span<char*> of_main);
 
 // From here on, a signal that would have killed the program is an interruption or a failed call. A
 // second Ctrl-C, while the first is not yet dismissed, ends the program at once with status 1.
@@ -31,13 +38,16 @@ void write_diagnostics(std::string_view text) noexcept;
 // The most that a terminal hands over as one line. It drops the rest.
 inline constexpr size_t longest_terminal_line = 4095;
 
+#ifdef _WIN32
+inline constexpr std::string_view end_of_input_keys = "Ctrl-Z Enter";
+#else
+inline constexpr std::string_view end_of_input_keys = "Ctrl-D";
+#endif
+
 // A file, pipe or terminal. The path "-" is standard input.
 class InputFile {
  public:
   explicit InputFile(const std::string& path);
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-  ~InputFile();
 
   const std::string& name() const { return name_; }
   // Waits for some bytes: from a terminal, one line. Empty at the end. An interruption ends the wait.
@@ -47,7 +57,7 @@ class InputFile {
 
  private:
   std::string name_;
-  int descriptor_;
+  Descriptor file_;      // not open for standard input
   bool at_end_ = false;  // a terminal says so only once
 };
 

@@ -76,11 +76,4 @@ void RepositoryCache::set_main_commit(std::string_view commit) const {
   file.commit();
 }
 
-std::optional<uint64_t> size_on_disk(const Path& path) {
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  if (error) return std::nullopt;
-  return size;
-}
-
 }  // namespace quern

@@ -37,7 +37,4 @@ class RepositoryCache {
   Path locks_;
 };
 
-// Empty unless there is a plain file, or a link to one.
-std::optional<uint64_t> size_on_disk(const Path& path);
-
 }  // namespace quern

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <openssl/evp.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,7 +17,13 @@ class Checksum {
   std::string finish();  // lower-case hexadecimal
 
  private:
-  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
+  struct State;  // of the system's library
+
+  void begin(const RemoteFile& file) {
+    if (!file.is_lfs) add(fmt::format("blob {}{}", file.size, '\0'));
+  }
+
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace quern

@@ -75,6 +75,11 @@ const char* other_authorities() {
   return found == files.end() ? nullptr : *found;
 }
 
+bool uses_schannel() {
+  const char* library = curl_version_info(CURLVERSION_NOW)->ssl_version;
+  return library != nullptr && std::string_view(library) == "Schannel";
+}
+
 // One request and its response, with no redirect followed.
 class Exchange {
  public:
@@ -143,7 +148,12 @@ class Exchange {
     } else if (const char* file = other_authorities()) {
       for (auto option : {CURLOPT_CAINFO, CURLOPT_PROXY_CAINFO}) set(option, file);
     }
-    if (!settings_.ca_folder.empty()) {
+    // Windows's TLS reads no folder of certificates, and by itself refuses any whose revocation it cannot
+    // look up.
+    if (uses_schannel()) {
+      for (auto option : {CURLOPT_SSL_OPTIONS, CURLOPT_PROXY_SSL_OPTIONS})
+        set(option, long{CURLSSLOPT_REVOKE_BEST_EFFORT});
+    } else if (!settings_.ca_folder.empty()) {
       for (auto option : {CURLOPT_CAPATH, CURLOPT_PROXY_CAPATH})
         set(option, to_utf8(settings_.ca_folder).c_str());
     }

@@ -23,8 +23,6 @@ bool is_switched_on(Names names) {
   return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
 }
 
-std::string home_folder() { return first_set({"HOME", "USERPROFILE"}); }
-
 // Replaces $NAME and ${NAME} where the variable is set.
 std::string with_variables_expanded(std::string text) {
   for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {

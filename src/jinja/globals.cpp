@@ -88,8 +88,7 @@ Value strftime_now(const Call& call) {
     i += piece.size() - 1;
   }
   std::array<char, 1024> buffer{};
-  const std::tm now = local_time();
-  const size_t size = std::strftime(buffer.data(), buffer.size(), pattern.c_str(), &now);
+  const size_t size = format_time(buffer, pattern, local_time());
   if (size == 0) reject("a formatted time is longer than the limit of {} bytes", buffer.size() - 2);
   MarkedText out;
   append(out, std::string_view(buffer.data() + 1, size - 1), !format.literal.empty());

@@ -86,8 +86,8 @@ Device opened(const DeviceInfo& device, const RuntimeOptions& runtime) {
 Path cache_folder_from_environment() {
   if (const auto own = environment_variable("QUERN_CACHE")) return path_from_utf8(*own);
   if (const auto caches = environment_variable("XDG_CACHE_HOME")) return path_from_utf8(*caches) / "quern";
-  const auto home = environment_variable("HOME");
-  return home ? path_from_utf8(*home) / ".cache" / "quern" : Path();
+  const std::string caches = caches_folder();
+  return caches.empty() ? Path() : path_from_utf8(caches) / "quern";
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ class Listener {
   std::string url() const;
 
  private:
-  [[noreturn]] void fail_to_listen(int number) const;
+  [[noreturn]] void fail_to_listen() const;
 
   std::string host_;
   int port_;

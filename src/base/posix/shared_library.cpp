@@ -8,17 +8,30 @@
 #include "base/error.h"
 
 namespace quern {
+namespace {
 
-SharedLibrary SharedLibrary::of_system(const char* name) {
-  SharedLibrary library;
-  library.open(name);
-  return library;
-}
-
-void SharedLibrary::open(const char* name) {
+std::shared_ptr<void> open_library(const char* name) {
   void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) fail(Code::device, "{}", dlerror());
-  handle_.reset(handle, dlclose);
+  return {handle, dlclose};
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const Path& path) : handle_(open_library(absolute(path).c_str())) {}
+
+SharedLibrary SharedLibrary::of_system(const char* name) {
+#ifdef __APPLE__
+  // Given a bare name, this loader would try the working directory, and not Homebrew's.
+  for (const Path& folder : {own_folder(), Path("/opt/homebrew/lib")}) {
+    if (size_on_disk(folder / name)) return SharedLibrary(folder / name);
+  }
+  return SharedLibrary(Path("/usr/local/lib") / name);
+#else
+  SharedLibrary library;
+  library.handle_ = open_library(name);
+  return library;
+#endif
 }
 
 void* SharedLibrary::symbol(const char* name) const { return dlsym(handle_.get(), name); }
@@ -30,7 +43,7 @@ Path own_folder() {
   const Path loaded_as = info.dli_fname;
   if (loaded_as.is_absolute()) return canonical(loaded_as).parent_path();
 
-  // A relative name belongs to the working directory at load time, so ask the kernel for the real one.
+  // A relative name belongs to the working directory at load time, so ask Linux for the real one.
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
     uintptr_t start = 0;

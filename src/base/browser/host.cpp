@@ -1,6 +1,5 @@
 #include "base/host.h"
 
-#ifdef __EMSCRIPTEN__
 // Addresses and sizes are doubles, which JavaScript sees alike whatever the size of a pointer.
 extern "C" double quern_host(double request, double length, double bytes, double count);
 extern "C" void quern_host_reply(double target);
@@ -15,4 +14,3 @@ std::string quern::ask_host(std::string_view request, std::span<const uint8_t> b
   quern_host_reply(address(reply.data()));
   return reply;
 }
-#endif

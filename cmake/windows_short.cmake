@@ -1,0 +1,26 @@
+# For the preset windows-short, which optimises only the CPU's kernels. Most of the rest's time would go into the
+# same headers, so they are compiled once.
+function(quern_shorten_build)
+  set(headers algorithm atomic chrono cmath filesystem functional map mutex random set span thread unordered_map
+              unordered_set variant fmt/format.h nlohmann/json.hpp)
+  list(TRANSFORM headers REPLACE ".+" "<\\0>")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(quern_headers OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(quern_headers PRIVATE fmt::fmt Threads::Threads)
+  target_precompile_headers(quern_headers PRIVATE ${headers})
+
+  get_directory_property(targets BUILDSYSTEM_TARGETS)
+  list(FILTER targets INCLUDE REGEX "^quern")
+  list(REMOVE_ITEM targets quern_headers quern_generated quern_plugins)
+  foreach(target IN LISTS targets)
+    if(target MATCHES "^quern-cpu-")
+      target_compile_options(${target} PRIVATE -O1)
+      set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
+    else()
+      target_precompile_headers(${target} REUSE_FROM quern_headers)
+    endif()
+  endforeach()
+  set_target_properties(read_bandwidth PROPERTIES EXCLUDE_FROM_ALL ON)
+endfunction()
+
+cmake_language(DEFER CALL quern_shorten_build)
