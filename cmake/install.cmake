@@ -4,13 +4,8 @@ include(CMakePackageConfigHelpers)
 include(${CMAKE_CURRENT_LIST_DIR}/bundle.cmake)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 
-if(APPLE)
-  set(origin @loader_path)
-else()
-  set(origin $ORIGIN)
-endif()
 file(RELATIVE_PATH program_to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(quern_cli PROPERTIES INSTALL_RPATH "${origin}/${program_to_library}")
+set_target_properties(quern_cli PROPERTIES INSTALL_RPATH "${quern_own_folder}/${program_to_library}")
 
 install(TARGETS quern_cli)
 install(TARGETS quern EXPORT quern LIBRARY NAMELINK_COMPONENT development ARCHIVE COMPONENT development

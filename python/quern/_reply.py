@@ -50,8 +50,14 @@ class Reply:
 
     @property
     def text(self) -> str:
-        """Waits for the whole reply. Of one that was stopped, what had been read."""
-        return "".join(self)
+        """Waits for the whole reply. It is an error if that was stopped."""
+        self._wait_for_all()
+        return self.text_so_far
+
+    @property
+    def text_so_far(self) -> str:
+        """What has been read, without waiting."""
+        return "".join(piece for _, piece in self._events)
 
     @property
     def tokens(self) -> list[int]:
@@ -61,11 +67,8 @@ class Reply:
 
     @property
     def summary(self) -> Summary:
-        """Waits as `text` does. A reply that was stopped has none."""
-        self._wait_for_all()
-        if self._summary is None:
-            raise QuernError("cancelled", "the reply was stopped, so it has no summary: read it to its end")
-        return self._summary
+        """Waits as `text` does."""
+        return self._wait_for_all()
 
     def close(self) -> None:
         """Stops the work. A loop over the reply, in any thread, then ends."""
@@ -78,9 +81,14 @@ class Reply:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _wait_for_all(self) -> None:
+    def _wait_for_all(self) -> Summary:
         for _ in self:
             pass
+        if self._summary is None:
+            raise QuernError(
+                "cancelled", "the reply was stopped before its end: text_so_far has what was read"
+            )
+        return self._summary
 
     def _wait_for(self, index: int) -> bool:
         """False if the reply ends before that token."""

@@ -71,6 +71,8 @@ class Descriptor {
   int native_;
 };
 
+// Absolute, with its links followed. The file must exist.
+Path real_path(const Path& path);
 // Renames in one step.
 bool replace_file(const Path& from, const Path& to);
 // Empty unless there is a plain file, or a link to one.

@@ -12,7 +12,13 @@ void fail_on_file(std::string_view action, const Path& path) {
   fail(failure.code, "cannot {} {}: {}", action, to_utf8(path), failure.reason);
 }
 
-Path path_from_utf8(std::string_view text) { return std::u8string(text.begin(), text.end()); }
+Path path_from_utf8(std::string_view text) {
+#ifdef _WIN32  // whose C library takes the '?' of these prefixes for a wildcard
+  if (text.starts_with(R"(\\?\UNC\)")) return u8R"(\\)" + std::u8string(text.begin() + 8, text.end());
+  if (text.starts_with(R"(\\?\)") && text.size() > 5 && text[5] == ':') text.remove_prefix(4);
+#endif
+  return std::u8string(text.begin(), text.end());
+}
 
 std::string to_utf8(const Path& path) {
   const std::u8string text = path.u8string();

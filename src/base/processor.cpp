@@ -75,7 +75,7 @@ bool ask_for_tiles() {
 #endif
 }
 
-X86Registers this_processor() {
+X86Registers this_processor(bool wants_tiles) {
   const auto leaf7 = cpuid(7);
   X86Registers registers{cpuid(1)[2], leaf7[1], leaf7[2], leaf7[0] >= 1 ? cpuid(7, 1)[0] : 0, 0, leaf7[3]};
   if ((registers.leaf1_ecx & bit_OSXSAVE) != 0) {  // without it, XGETBV faults
@@ -84,7 +84,7 @@ X86Registers this_processor() {
     asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
     registers.xcr0 = uint64_t{high} << 32 | low;
   }
-  registers.tiles_granted = (registers.xcr0 & tile_state) == tile_state && ask_for_tiles();
+  registers.tiles_granted = wants_tiles && (registers.xcr0 & tile_state) == tile_state && ask_for_tiles();
   return registers;
 }
 #elif defined(__aarch64__)
@@ -134,9 +134,9 @@ std::vector<CpuVariant> arm_variants(const ArmFeatures& features) {
           {"baseline", ""}};
 }
 
-std::vector<CpuVariant> cpu_variants() {
+std::vector<CpuVariant> cpu_variants([[maybe_unused]] bool wants_tiles) {
 #ifdef __x86_64__
-  return x86_variants(this_processor());
+  return x86_variants(this_processor(wants_tiles));
 #elif defined(__aarch64__)
   return arm_variants(this_processor());
 #else

@@ -32,8 +32,8 @@ struct CpuVariant {
 // Every variant of the CPU backend for an architecture, best first.
 std::vector<CpuVariant> x86_variants(const X86Registers& registers);
 std::vector<CpuVariant> arm_variants(const ArmFeatures& features);
-// For this processor. Where it has AMX, this asks the operating system for the tiles.
-std::vector<CpuVariant> cpu_variants();
+// For this processor. AMX's tiles are asked for only if wanted, since the grant changes the whole process.
+std::vector<CpuVariant> cpu_variants(bool wants_tiles = true);
 
 std::string processor_name();
 

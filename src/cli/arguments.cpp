@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "base/ascii.h"
+#include "base/numbers.h"
 #include "base/resources.h"
 #include "cli/commands.h"
 #include "cli/outline.h"
@@ -21,11 +22,24 @@ using CLI::Option;
 
 constexpr int32_t most_tokens = 1 << 30;
 
+template <std::integral T>
+std::from_chars_result read_number(std::string_view text, T& value) {
+  return std::from_chars(text.data(), text.data() + text.size(), value);
+}
+
+template <std::floating_point T>
+std::from_chars_result read_number(std::string_view text, T& value) {
+  double wide = 0;
+  const std::from_chars_result result = quern::parse_number(text, wide);
+  value = static_cast<T>(wide);
+  return result;
+}
+
 template <class T>
 T parse_number(std::string_view text, const std::string& option, T least, T most) {
   text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
   T value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const auto [end, error] = read_number(text, value);
   if (error != std::errc() || end != text.data() + text.size() || !(value >= least && value <= most)) {
     throw UsageError(fmt::format("{} takes a {}number from {} to {}, not \"{}\"", option,
                                  std::is_integral_v<T> ? "whole " : "", least, most, text));
@@ -37,7 +51,7 @@ T parse_number(std::string_view text, const std::string& option, T least, T most
 int64_t parse_size(std::string_view text, std::string_view option) {
   constexpr std::string_view prefixes = "kmgt";
   double bytes = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), bytes);
+  const auto [end, error] = read_number(text, bytes);
   std::string unit = ascii_lower(text.substr(end - text.data()));
   if (const size_t power = unit.empty() ? std::string::npos : prefixes.find(unit[0]);
       power != std::string::npos) {

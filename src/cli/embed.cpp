@@ -1,11 +1,10 @@
 #include <fmt/ranges.h>
 #include <quern/embed.h>
 
-#include <cmath>
-
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/library.h"
+#include "client/embedding.h"
 
 namespace quern::cli {
 namespace {
@@ -44,9 +43,6 @@ void embed_command(const Arguments& arguments, Console& console) {
   note_device(info.device, info.device_description, info.device_variant, console);
 
   const Tokenizer tokenizer = load_tokenizer(checked.source, console);
-  // What the tokenizer adds after a text stays when the text is cut.
-  const Tokens around = tokenize(tokenizer, "", QUERN_ADD_SPECIAL);
-  const int64_t closing = std::max<int64_t>(std::ssize(around) - info_of(tokenizer).adds_bos, 0);
   const std::vector texts = given.lines ? lines_of(input) : std::vector<std::string_view>{input};
   Tokens all;
   std::vector<size_t> lengths;
@@ -54,11 +50,10 @@ void embed_command(const Arguments& arguments, Console& console) {
   for (const std::string_view text : texts) {
     Tokens tokens = tokenize(tokenizer, text, QUERN_ADD_SPECIAL);
     if (std::ssize(tokens) > info.most_tokens) {
-      if (!given.truncate || closing >= info.most_tokens) {
+      if (!given.truncate || !client::cut_to_fit(tokens, info.most_tokens, tokenizer)) {
         fail(Code::context_full, "text {} has {} tokens and the most is {}: split it, or give --truncate",
              lengths.size() + 1, tokens.size(), info.most_tokens);
       }
-      tokens.erase(tokens.begin() + info.most_tokens - closing, tokens.end() - closing);
       ++cut;
     }
     if (tokens.empty()) fail(Code::invalid_argument, "text {} has no tokens: give some", lengths.size() + 1);
@@ -78,9 +73,7 @@ void embed_command(const Arguments& arguments, Console& console) {
     call(quern_embed, embedder.get(), &batch);
     for (size_t index = 0; index < batch.count; ++index, first_token += lengths[done++]) {
       const auto vector = std::span(vectors).subspan(index * width, width);
-      if (!std::ranges::all_of(vector, [](float x) { return std::isfinite(x); }))
-        fail(Code::device, "the vector of text {} is not finite: `quern verify` finds the step at fault",
-             done + 1);
+      client::require_finite(vector, done + 1);
       console.print("[{}]\n", fmt::join(vector, ", "));
     }
   }

@@ -24,7 +24,7 @@ const Family& family_of(const Config& config) {
 
 // The folder's name, or NAME for the hub cache's models--OWNER--NAME/snapshots/COMMIT.
 std::string model_name(const Path& folder) {
-  const Path path = canonical(folder);
+  const Path path = real_path(folder);
   const std::string repository = to_utf8(path.parent_path().parent_path().filename());
   if (path.parent_path().filename() == "snapshots" && repository.starts_with("models--")) {
     return repository.substr(repository.rfind("--") + 2);

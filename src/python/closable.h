@@ -13,14 +13,20 @@ namespace quern::python {
 inline uint64_t forks = 0;
 
 // Handles that one thread may close while others use them: each call holds a share until it returns. The GIL
-// guards this object.
+// guards this object, and must be held when a share goes.
 template <class Handles>
 class Closable {
  public:
-  explicit Closable(std::shared_ptr<Handles> handles) : handles_(std::move(handles)) {}
+  explicit Closable(std::shared_ptr<Handles> handles) {
+    Handles* const pointer = handles.get();
+    handles_ = {pointer, [owner = std::move(handles)](Handles*) mutable {
+                  const Unlocked unlocked;  // a step may have to end first
+                  owner.reset();
+                }};
+  }
   Closable(const Closable&) = delete;
   Closable& operator=(const Closable&) = delete;
-  ~Closable() { take(); }
+  ~Closable() { close(); }
 
   void check() const {
     if (is_inherited()) {
@@ -36,19 +42,13 @@ class Closable {
   }
 
   void close() {
-    std::shared_ptr<Handles> last = take();
-    const Unlocked unlocked;  // a step may have to end first
-    last.reset();
+    // Freeing them would wait for threads that do not exist.
+    if (is_inherited()) std::construct_at(&handles_);
+    handles_.reset();
   }
 
  private:
   bool is_inherited() const { return forks_ != forks; }
-
-  std::shared_ptr<Handles> take() {
-    // Freeing them would wait for threads that do not exist.
-    if (is_inherited()) std::construct_at(&handles_);
-    return std::move(handles_);
-  }
 
   std::shared_ptr<Handles> handles_;
   uint64_t forks_ = forks;

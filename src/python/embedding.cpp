@@ -23,8 +23,8 @@ std::shared_ptr<EmbeddingHandles> load_embedding(nb::handle request, int32_t poo
   auto handles = std::make_shared<EmbeddingHandles>();
   call.run([&] {
     loading.open();
-    handles->embedder =
-        client::make<client::Embedder>(quern_embedder_load, loading.runtime.get(), loading.source.get(), &options);
+    handles->embedder = client::make<client::Embedder>(quern_embedder_load, loading.runtime.get(),
+                                                       loading.source.get(), &options);
     handles->tokenizer = loading.load_tokenizer();
   });
   return handles;
@@ -61,7 +61,8 @@ class Embedding : public Closable<EmbeddingHandles> {
                                                     text.size(), QUERN_ADD_SPECIAL);
         if (std::ssize(tokens) > info.most_tokens &&
             !(truncate && client::cut_to_fit(tokens, info.most_tokens, handles->tokenizer))) {
-          fail(Code::context_full, "text {} has {} tokens and the most is {}: split it, or give truncate=True",
+          fail(Code::context_full,
+               "text {} has {} tokens and the most is {}: split it, or give truncate=True",
                lengths.size() + 1, tokens.size(), info.most_tokens);
         }
         lengths.push_back(tokens.size());
@@ -70,6 +71,8 @@ class Embedding : public Closable<EmbeddingHandles> {
       const quern_texts batch{sizeof batch, call.reporter(),         lengths.size(),         lengths.data(),
                               all.data(),   vectors.values().data(), vectors.values().size()};
       client::call(quern_embed, handles->embedder.get(), &batch);
+      for (size_t text = 0; text < texts.size(); ++text)
+        client::require_finite(vectors.values().subspan(text * info.dimensions, info.dimensions), text + 1);
     });
     return std::move(vectors).into_array();
   }

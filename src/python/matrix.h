@@ -20,7 +20,8 @@ class Matrix {
   std::span<float> values() const { return {values_.get(), rows_ * columns_}; }
 
   Array into_array() && {
-    const nb::capsule owner(values_.get(), [](void* values) noexcept { delete[] static_cast<float*>(values); });
+    const nb::capsule owner(values_.get(),
+                            [](void* values) noexcept { delete[] static_cast<float*>(values); });
     return {values_.release(), {rows_, columns_}, owner};
   }
 

@@ -51,7 +51,8 @@ class Speech : public Closable<client::SpeechModel> {
   }
 
   void transcribe_file(const nb::bytes& path, nb::handle order, nb::handle listener) const {
-    transcribe({.size = sizeof(quern_audio), .path = as_c_string(path, "the recording's path")}, order, listener);
+    transcribe({.size = sizeof(quern_audio), .path = as_c_string(path, "the recording's path")}, order,
+               listener);
   }
 
   void transcribe_bytes(const nb::bytes& recording, nb::handle order, nb::handle listener) const {

@@ -52,8 +52,9 @@ std::shared_ptr<TextHandles> load_text(nb::handle request, nb::handle listener) 
                                                   &loading.context);
     quern_batcher_info info{sizeof info};
     client::call(quern_batcher_get_info, text->batcher.get(), &info);
-    text->context = {
-        .size = sizeof text->context, .context_tokens = info.context_tokens, .threads = loading.context.threads};
+    text->context = {.size = sizeof text->context,
+                     .context_tokens = info.context_tokens,
+                     .threads = loading.context.threads};
   });
   return text;
 }
@@ -146,7 +147,8 @@ class Text : public Closable<TextHandles> {
     return as_str({bytes, length});
   }
 
-  // Each call has a context of its own, so it neither waits for replies nor disturbs their caches.
+  // Each call has a context of its own, so it neither waits for replies nor disturbs their caches. It is as
+  // long as theirs, since some models choose their rotary factors by that.
   Matrix::Array logits(const Tokens& tokens, nb::handle listener) const {
     const auto text = share();
     quern_context_options options = text->context;
@@ -155,7 +157,6 @@ class Text : public Closable<TextHandles> {
       fail(Code::context_full, "there are {} tokens but the context holds {}: raise context_tokens",
            tokens.size(), options.context_tokens);
     }
-    options.context_tokens = std::ssize(tokens);
     options.batch_tokens = logits_step;
     options.sequences = 1;
     Matrix logits(tokens.size(), client::info_of(text->model).vocabulary_size);
@@ -199,7 +200,9 @@ class Text : public Closable<TextHandles> {
 }  // namespace
 
 void bind_text(nb::module_& module) {
-  nb::class_<Job>(module, "Job", nb::is_weak_referenceable()).def("next", &Job::next).def("close", &Job::close);
+  nb::class_<Job>(module, "Job", nb::is_weak_referenceable())
+      .def("next", &Job::next)
+      .def("close", &Job::close);
   nb::class_<Text>(module, "Text")
       .def(nb::init<nb::handle, nb::handle>())
       .def("facts", &Text::facts)

@@ -167,17 +167,18 @@ void Registry::load_cpu_variant(std::vector<Path> files, const Reporter& reporte
   const std::string& forced = options_.cpu_variant;
   std::string chosen;
   std::string names;
-  for (const CpuVariant& variant : cpu_variants()) {
+  const auto variant_of = [](const Path& file) { return to_utf8(file.stem()).substr(cpu_prefix.size()); };
+  const bool may_use_amx =
+      (forced.empty() || forced == "amx") && std::ranges::find(files, "amx", variant_of) != files.end();
+  for (const CpuVariant& variant : cpu_variants(may_use_amx)) {
     names += fmt::format("{}{}", names.empty() ? "" : ", ", variant.name);
-    const auto is_this_variant = [&](const Path& file) {
-      return to_utf8(file.stem()).substr(cpu_prefix.size()) == variant.name;
-    };
+    const auto is_this_variant = [&](const Path& file) { return variant_of(file) == variant.name; };
     for (const Path& file : files) {
       if (!is_this_variant(file)) continue;
-      if (!variant.obstacle.empty()) {
-        plugins_.push_back({file, false, variant.obstacle});
-      } else if (!forced.empty() && forced != variant.name) {
+      if (!forced.empty() && forced != variant.name) {
         plugins_.push_back({file, false, fmt::format("the variant {} was asked for", forced)});
+      } else if (!variant.obstacle.empty()) {
+        plugins_.push_back({file, false, variant.obstacle});
       } else if (!chosen.empty()) {
         plugins_.push_back({file, false, fmt::format("the variant {} is preferred", chosen)});
       } else if (load(file, forced.empty() ? "the best usable variant" : "this variant was asked for",

@@ -198,7 +198,7 @@ void Choice::follow_parser() {
 void Choice::end_phase() {
   quern_generate_result result{sizeof result};
   client::call(quern_job_get_result, job_.get(), &result);
-  if (jobs_ == 1) cached_ = std::min(result.reused_tokens, std::ssize(prompt_.tokens));
+  if (jobs_ == 1) cached_ = std::min<int64_t>(result.reused_tokens, std::ssize(prompt_.tokens));
   const bool is_cut_short =
       result.finish == QUERN_FINISH_MAX_TOKENS || result.finish == QUERN_FINISH_CONTEXT_FULL;
   if (phase_ == Phase::free && plan_.is_chat) {

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from platforms import output_of
 from scripted_model import write_scripted
-from wheels import build_wheel, output_of, pip_command
+from wheels import build_wheel, pip_command
 
 
 @pytest.fixture(scope="session")

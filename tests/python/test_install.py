@@ -10,8 +10,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from platforms import output_of
 from recordings import spoken, wav_bytes
-from wheels import CPU_ONLY, EVERYTHING, ROOT, output_of, pip_command
+from wheels import CPU_ONLY, EVERYTHING, ROOT, pip_command
 
 slow = pytest.mark.skipif(not EVERYTHING, reason="it runs with QUERN_TEST_EVERYTHING=1")
 NO_CUDA = "--config-settings=cmake.define.QUERN_CUDA_ARCHITECTURES="

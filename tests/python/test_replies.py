@@ -63,9 +63,10 @@ def test_a_stopped_reply_keeps_what_was_read(quern, scripted):
     for piece in reply:
         if piece == "a":
             break
-    assert (reply.text, reply.tokens) == ("ba", byte_ids("ba"))
-    with pytest.raises(quern.QuernError, match="stopped"):
-        assert reply.summary
+    assert reply.text_so_far == "ba"
+    for whole in ["text", "tokens", "summary"]:
+        with pytest.raises(quern.QuernError, match="stopped"):
+            getattr(reply, whole)
 
 
 def test_closing_a_model_fails_its_calls_and_unmaps_it(quern, tmp_path):

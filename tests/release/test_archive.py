@@ -88,7 +88,7 @@ def test_the_part_for_the_cpu_is_small(headers, build, platform):
             needed.add(file)
             waiting += carried_needs(file, headers)
     packed = io.BytesIO()
-    with tarfile.open(mode="w:xz", fileobj=packed, preset=1) as tar:  # the archive's is tighter
+    with tarfile.open(mode="w:gz", fileobj=packed) as tar:
         for path in sorted(build.rglob("*")):
             if path in needed or path not in headers:
                 tar.add(path, path.relative_to(build), recursive=False)

@@ -21,12 +21,10 @@ def home(archive):
     if not (ROOT / "installed.txt").exists():
         shutil.rmtree(ROOT, ignore_errors=True)
         # In a namespace of its own, so that it can leave nothing mounted.
-        output_of(
-            "unshare", "--mount", "debootstrap", "--variant=minbase", "--include=xz-utils", "bookworm", ROOT
-        )
+        output_of("unshare", "--mount", "debootstrap", "--variant=minbase", "bookworm", ROOT)
         (ROOT / "installed.txt").touch()
     with tempfile.TemporaryDirectory(dir=ROOT / "tmp") as folder, archive.open("rb") as packed:
-        output_of("chroot", ROOT, "tar", "-xJC", inside(folder), "--strip-components=1", stdin=packed)
+        output_of("chroot", ROOT, "tar", "-xzC", inside(folder), "--strip-components=1", stdin=packed)
         yield Path(folder)
 
 

@@ -10,7 +10,7 @@ from platforms import output_of
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 VERSION = output_of(SCRIPTS / "version").strip()
-NAMES = {"one": f"quern-{VERSION}-web.tar.xz", "other": f"quern-{VERSION}-windows-x86_64.zip"}
+NAMES = {"one": f"quern-{VERSION}-web.tar.gz", "other": f"quern-{VERSION}-windows-x86_64.zip"}
 SUMS = {folder: f"{hashlib.sha256(folder.encode()).hexdigest()}  {name}\n" for folder, name in NAMES.items()}
 
 

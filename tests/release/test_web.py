@@ -6,7 +6,7 @@ from itertools import product
 
 def test_it_holds_the_package_the_page_and_every_module(archive, build):
     package = json.loads((build / "package.json").read_text())
-    assert archive.name == f"quern-{package['version']}-web.tar.xz"
+    assert archive.name == f"quern-{package['version']}-web.tar.gz"
     modules = product(["single", "threads"], ["", "-simd128", "-64"], [".js", ".wasm"])
     files = [
         *package["files"],

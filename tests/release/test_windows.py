@@ -37,14 +37,27 @@ MODEL = "модель 模型.gguf"
 QUESTION = "Привет, 世界 🙂?"
 ANSWER = "Yes€!"
 SENTENCE = "Thank you very much for your help."
-SYSTEMS_OWN = {"advapi32", "bcrypt", "crypt32", "kernel32", "msvcrt", "shell32", "shlwapi", "user32", "ws2_32"}
+SYSTEMS_OWN = {
+    "advapi32",
+    "bcrypt",
+    "crypt32",
+    "kernel32",
+    "msvcrt",
+    "shell32",
+    "shlwapi",
+    "user32",
+    "ws2_32",
+}
 
 
 @pytest.fixture(scope="module")
 def tree(build, tmp_path_factory):
     if not (build / WINDOWS.program).exists():
         pytest.skip("this is no build for Windows: run scripts/test-release windows-short")
-    with screen() if IS_ARCHIVE else contextlib.nullcontext("") as display, pytest.MonkeyPatch.context() as patch:
+    with (
+        screen() if IS_ARCHIVE else contextlib.nullcontext("") as display,
+        pytest.MonkeyPatch.context() as patch,
+    ):
         patch.setenv("DISPLAY", display)
         with wine_running():
             yield shutil.copytree(build, tmp_path_factory.mktemp("windows") / "программы и プログラム")
@@ -155,7 +168,9 @@ def test_serve(quern, work):
     with Served(quern, windows_name(work / MODEL), "-c", 256) as served:
         assert served.name == MODEL
         assert served.chat(QUESTION).choices[0].message.content == ANSWER
-        assert "".join(part.choices[0].delta.content or "" for part in served.chat("?", stream=True)) == ANSWER
+        assert (
+            "".join(part.choices[0].delta.content or "" for part in served.chat("?", stream=True)) == ANSWER
+        )
         # The patterns that read this header recurse for each character.
         assert served.ask("/health", headers={"Range": "bytes=" + "1-2," * 1900 + "1-2"}).status == 200
         assert "choose another --port" in quern.error("serve", MODEL, "--port", served.port)
@@ -223,7 +238,16 @@ def test_jpeg_and_png_give_the_same_pixels(quern, work, resnet18):
     Image.effect_mandelbrot((320, 240), (-2, -1, 1, 1), 50).convert("RGB").save(work / "фото.jpg")
     Image.open(work / "фото.jpg").save(work / "写真.png")
     (work / "labels").write_text("".join(f"{number}\n" for number in range(1000)))
-    quern("classify", windows_name(resnet18), "фото.jpg", "写真.png", "--labels", "labels", "--logits", "out.npy")
+    quern(
+        "classify",
+        windows_name(resnet18),
+        "фото.jpg",
+        "写真.png",
+        "--labels",
+        "labels",
+        "--logits",
+        "out.npy",
+    )
     first, second = np.load(work / "out.npy")
     assert first.std() > 0.5 and np.array_equal(first, second)
 
@@ -259,7 +283,9 @@ def test_nothing_is_loaded_from_the_working_directory(quern, tree, work):
 
     (work / "плагины").mkdir()
     compile_c("int helper(void) { return 1; }", "helper.dll", "-shared")
-    source = (ROOT / "examples/backend/example.c").read_text() + "int helper(void); int use(void) { return helper(); }"
+    source = (
+        ROOT / "examples/backend/example.c"
+    ).read_text() + "int helper(void); int use(void) { return helper(); }"
     compile_c(source, "плагины/quern-example.dll", "-shared", f"-I{tree}/include", "helper.dll")
     quern.environment["QUERN_BACKEND_PATH"] = f"плагины;{windows_name(tree / 'bin/quern')}"
     quern.environment["WINEPATH"] = windows_name(work)  # PATH
@@ -288,7 +314,9 @@ def test_a_host_program_needs_no_manifest(tree, work):
 
 def test_a_c_program_builds_by_cmake(tree, work):
     options = ["-DCMAKE_SYSTEM_NAME=Windows", f"-DCMAKE_C_COMPILER={WINDOWS.tool('gcc')}", "-GNinja"]
-    output_of("cmake", "-S", ROOT / "tests/api/consumer", "-B", "made", f"-DCMAKE_PREFIX_PATH={tree}", *options)
+    output_of(
+        "cmake", "-S", ROOT / "tests/api/consumer", "-B", "made", f"-DCMAKE_PREFIX_PATH={tree}", *options
+    )
     output_of("cmake", "--build", "made")
     environment = os.environ | VARIABLES | {"WINEPATH": windows_name(tree / "bin")}
     (work / MODEL).rename("model.gguf")  # its main() gets the code page's letters

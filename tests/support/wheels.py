@@ -1,20 +1,15 @@
 """Building the Python package, and installing it as a user would."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
+
+from platforms import output_of
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 EVERYTHING = bool(os.environ.get("QUERN_TEST_EVERYTHING"))
 # ccache does not hold the shaders, and gRPC is sixty libraries to bundle.
 CPU_ONLY = [f"--config-settings=cmake.define.{name}=OFF" for name in ["QUERN_SLANGC", "QUERN_PROTOC"]]
-
-
-def output_of(*command, **options):
-    result = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def build_wheel(folder):

@@ -115,6 +115,8 @@ bool Descriptor::flush_to_disk() const { return fsync(native_) == 0; }
 
 bool Descriptor::close() { return ::close(std::exchange(native_, -1)) == 0; }
 
+Path real_path(const Path& path) { return canonical(path); }
+
 bool replace_file(const Path& from, const Path& to) { return ::rename(from.c_str(), to.c_str()) == 0; }
 
 std::optional<uint64_t> size_on_disk(const Path& path) {

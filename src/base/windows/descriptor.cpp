@@ -34,6 +34,7 @@ Code code_of(DWORD number) {
 
 Failure last_failure() {
   const DWORD number = GetLastError();
+  if (number == ERROR_SHARING_VIOLATION) return {Code::io, "another program has it open: close that first"};
   return {code_of(number), system_message(number)};
 }
 
@@ -100,12 +101,21 @@ bool Descriptor::flush_to_disk() const { return FlushFileBuffers(handle_of(*this
 
 bool Descriptor::close() { return CloseHandle(LongToHandle(std::exchange(native_, -1))) != 0; }
 
+// std::filesystem would take a network share for a folder of this drive.
+Path real_path(const Path& path) { return final_path(full_path(path)); }
+
 // A virus scanner holds a new file for a moment.
 bool replace_file(const Path& from, const Path& to) {
   for (int tries = 1; MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING) == 0; ++tries) {
     const bool may_be_held =
         GetLastError() == ERROR_SHARING_VIOLATION || GetLastError() == ERROR_ACCESS_DENIED;
-    if (!may_be_held || tries == 20) return false;
+    if (!may_be_held) return false;
+    if (tries == 20) {
+      // Windows denies access to a file that is only in use.
+      const bool is_writable = (GetFileAttributesW(to.c_str()) & FILE_ATTRIBUTE_READONLY) == 0;
+      SetLastError(is_writable ? ERROR_SHARING_VIOLATION : ERROR_ACCESS_DENIED);
+      return false;
+    }
     Sleep(50);
   }
   return true;

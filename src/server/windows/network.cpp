@@ -25,14 +25,11 @@ void start() {
     fail(Code::network, "cannot use the network: {}", system_message(status));
 }
 
+// Here SO_REUSEADDR would let a second program take the port, and SO_EXCLUSIVEADDRUSE forbid a prompt
+// restart.
 int open_listener(int family) {
-  const int listener = prepared(
+  return prepared(
       WSASocketW(family, SOCK_STREAM, 0, nullptr, 0, WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT));
-  // Here SO_REUSEADDR would let a second program take the port.
-  const BOOL on = TRUE;
-  if (listener >= 0)
-    setsockopt(listener, SOL_SOCKET, SO_EXCLUSIVEADDRUSE, reinterpret_cast<const char*>(&on), sizeof on);
-  return listener;
 }
 
 int accept_from(int listener) { return prepared(accept(listener, nullptr, nullptr)); }
