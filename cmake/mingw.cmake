@@ -8,10 +8,11 @@ foreach(language ASM C CXX)
   set(CMAKE_${language}_COMPILER_TARGET ${triple})
 endforeach()
 set(CMAKE_RC_COMPILER ${triple}-windres)
-foreach(tool AR RANLIB OBJDUMP STRIP)
-  string(TOLOWER ${tool} name)
-  find_program(CMAKE_${tool} ${triple}-${name} REQUIRED)
-endforeach()
+find_program(CMAKE_OBJDUMP ${triple}-objdump REQUIRED)
+find_program(CMAKE_STRIP ${triple}-strip REQUIRED)
+# GNU's take minutes over an object with many sections.
+find_program(CMAKE_AR llvm-ar-22 REQUIRED)
+find_program(CMAKE_RANLIB llvm-ranlib-22 REQUIRED)
 
 # This libstdc++ was built by GCC, whose thread-local variables are emulated.
 set(CMAKE_CXX_FLAGS_INIT -femulated-tls)

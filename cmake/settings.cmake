@@ -21,11 +21,6 @@ if(CCACHE)
     list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1)
   endif()
 endif()
-# A wheel shares the objects of the preset `test` where the compiler is that preset's. Another may have new warnings.
-if(SKBUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]2[.]"
-   AND NOT CMAKE_CXX_FLAGS)
-  set(QUERN_WERROR ON)
-endif()
 
 # Contraction is off so that a sum rounds the same way in every kernel that computes it.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno

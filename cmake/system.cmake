@@ -7,7 +7,7 @@ if(WIN32)
   endif()
   set(quern_systems windows)
   set(quern_hashes bcrypt)
-  add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOMINMAX=1 NOGDI)
+  add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOMINMAX=1 NOGDI _FILE_OFFSET_BITS=64)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}) # plugins lie beside the DLL
 elseif(EMSCRIPTEN)
   set(quern_systems posix browser)

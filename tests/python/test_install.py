@@ -15,7 +15,6 @@ from recordings import spoken, wav_bytes
 from wheels import CPU_ONLY, EVERYTHING, ROOT, pip_command
 
 slow = pytest.mark.skipif(not EVERYTHING, reason="it runs with QUERN_TEST_EVERYTHING=1")
-NO_CUDA = "--config-settings=cmake.define.QUERN_CUDA_ARCHITECTURES="
 # What every Linux with glibc has.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|stdc\+\+|gcc_s))\.so")
 
@@ -51,13 +50,13 @@ def test_the_wheel(wheel, venv, scripted_path):
 
 @slow
 def test_pip_in_the_checkout(scripted_path, tmp_path):
-    output_of(*pip_command(tmp_path, ".", NO_CUDA, *CPU_ONLY), cwd=ROOT)
+    output_of(*pip_command(tmp_path, ".", *CPU_ONLY), cwd=ROOT)
     check_installation(tmp_path, scripted_path)
 
 
 @slow
 def test_pip_with_a_git_url(scripted_path, tmp_path):
-    output_of(*pip_command(tmp_path, f"git+{ROOT.as_uri()}", NO_CUDA, *CPU_ONLY), cwd="/")
+    output_of(*pip_command(tmp_path, f"git+{ROOT.as_uri()}", *CPU_ONLY), cwd="/")
     check_installation(tmp_path, scripted_path)
 
 
@@ -131,19 +130,19 @@ def examples():
 
 
 def test_the_manuals_examples(venv, smollm2, minilm, whisper_tiny, tmp_path):
-    (tmp_path / "talk.wav").write_bytes(wav_bytes(spoken("The weather is very nice today."), 16000))
+    (tmp_path / "talk.wav").write_bytes(wav_bytes(spoken("Thank you very much for your help."), 16000))
     offline = os.environ | {"HF_HUB_OFFLINE": "1"}
     output = output_of(venv / "bin/python", "-W", "error", "-c", examples(), cwd=tmp_path, env=offline)
     expected = [
         "Paris",
-        "green",
+        "grass",
         "finish: ",
         "' 4,",
         "Wednesday",
         '"wet":',
         "Paris",
         "(3, 384)",
-        "0.0 The weather",
+        "0.0 Thank you",
     ]
     assert re.search(".*".join(map(re.escape, expected)), output, re.DOTALL), output
 

@@ -44,7 +44,8 @@ class Terminal:
     def type(self, keys):
         os.write(self.end, f"{keys}\x01\x0becho END$((1+1))\n".encode())
         shown = b""
-        while b"END2" not in shown:
+        # Before its next prompt, the shell would not read Ctrl-D as a key.
+        while not re.search(rb"END2.*PROMPT", shown, re.DOTALL):
             assert select.select([self.end], [], [], 60)[0], shown
             shown += os.read(self.end, 1 << 16)
         return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", " ", shown.decode())

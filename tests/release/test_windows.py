@@ -1,4 +1,4 @@
-"""An installation for Windows under Wine: `scripts/test-release windows-short`, or windows-x86_64 for the archive.
+"""An installation for Windows, under Wine. scripts/test-release runs these.
 
 Programs, models and inputs all lie in folders whose names the code page cannot spell.
 """
@@ -306,7 +306,8 @@ def test_a_host_program_needs_no_manifest(tree, work):
         #define main complete
         #include "{ROOT}/tests/api/consumer/complete.c"
         #undef main
-        int main(void) {{ return GetACP() == CP_UTF8 || complete(3, (char*[]){{"", "{MODEL}", "{QUESTION}"}}); }}
+        char* words[] = {{"", "{MODEL}", "{QUESTION}"}};
+        int main(void) {{ return GetACP() == CP_UTF8 || complete(3, words); }}
     """
     compile_c(source, "host.exe", *shlex.split(flags))
     assert output_of("wine", "host.exe", env=environment) == f" {ANSWER}"

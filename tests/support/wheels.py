@@ -8,12 +8,20 @@ from platforms import output_of
 
 ROOT = Path(__file__).resolve().parent.parent.parent
 EVERYTHING = bool(os.environ.get("QUERN_TEST_EVERYTHING"))
-# ccache does not hold the shaders, and gRPC is sixty libraries to bundle.
-CPU_ONLY = [f"--config-settings=cmake.define.{name}=OFF" for name in ["QUERN_SLANGC", "QUERN_PROTOC"]]
+
+
+def defining(*settings):
+    return [f"--config-settings=cmake.define.{setting}" for setting in settings]
+
+
+# So that ccache has the objects.
+AS_THE_TESTS_BUILD = defining("QUERN_WERROR=ON", "CMAKE_CXX_COMPILER=c++", "QUERN_CUDA_ARCHITECTURES=")
+# It does not hold the shaders, and gRPC is sixty libraries to bundle.
+CPU_ONLY = AS_THE_TESTS_BUILD + defining("QUERN_SLANGC=OFF", "QUERN_PROTOC=OFF")
 
 
 def build_wheel(folder):
-    options = ["--config-settings=build-dir=build/wheel-test", *([] if EVERYTHING else CPU_ONLY)]
+    options = ["--config-settings=build-dir=build/wheel-test", *(AS_THE_TESTS_BUILD if EVERYTHING else CPU_ONLY)]
     output_of(ROOT / "scripts/build-wheel", folder, *options, env=os.environ | {"PYTHON": sys.executable})
 
 

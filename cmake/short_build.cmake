@@ -1,5 +1,5 @@
-# For the preset windows-short, which optimises only the CPU's kernels. Most of the rest's time would go into the
-# same headers, so they are compiled once.
+# For the presets arm64-short and windows-short, which optimise only the code in which a check spends its time. Most of
+# the rest's compiling would go into the same headers, so they are compiled once.
 function(quern_shorten_build)
   set(headers algorithm atomic chrono cmath filesystem functional map mutex random set span thread unordered_map
               unordered_set variant fmt/format.h nlohmann/json.hpp)
@@ -13,7 +13,7 @@ function(quern_shorten_build)
   list(FILTER targets INCLUDE REGEX "^quern")
   list(REMOVE_ITEM targets quern_headers quern_generated quern_plugins)
   foreach(target IN LISTS targets)
-    if(target MATCHES "^quern-cpu-")
+    if(target MATCHES "^quern(-cpu-.*|_quant|_reference)$")
       target_compile_options(${target} PRIVATE -O1)
       set_target_properties(${target} PROPERTIES UNITY_BUILD ON)
     else()
