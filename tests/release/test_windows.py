@@ -75,7 +75,7 @@ def work(tree, model, tmp_path, monkeypatch):
 
 @pytest.fixture
 def quern(tree, work):
-    program = Under(["wine"], tree / WINDOWS.program, windows_name(work / "хаб"), timeout=1200)
+    program = Under(["wine"], tree / WINDOWS.program, windows_name(work / "хаб"), timeout=600 if IS_ARCHIVE else 120)
     program.environment |= VARIABLES | {"QUERN_CACHE": windows_name(work / "кэш")}
     return program
 
@@ -159,7 +159,7 @@ def test_files_are_replaced_whole(quern, work):
     (work / "папка").mkdir()
     assert "папка: it is a folder" in quern.error("logits", MODEL, "--tokens", "1,2", "-o", "папка")
     original = (work / MODEL).read_bytes()
-    quern.error("convert", MODEL, "-o", windows_name(work / MODEL), "--type", "q8_0")
+    quern.error("convert", MODEL, "-o", windows_name(work / MODEL), "--type", "q8_0", status=2)
     assert (work / MODEL).read_bytes() == original
     assert {path.name for path in work.iterdir()} == {MODEL, "копия 写.gguf", "папка"}
 
@@ -187,6 +187,9 @@ def test_a_console_has_every_letter_and_ctrl_c(quern):
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
     def type_until(keys, wanted):
+        # Wine takes the terminal over when the program first reads from it.
+        while keys and termios.tcgetattr(console)[3] & termios.ICANON and process.poll() is None:
+            time.sleep(0.01)
         os.write(keyboard, keys.encode())
         seen = b""
         while not re.search(wanted, re.sub(r"\x1b\[[\d;?]*\w|\s", "", seen.decode(errors="ignore"))):
@@ -197,8 +200,8 @@ def test_a_console_has_every_letter_and_ctrl_c(quern):
     process = quern.start("run", MODEL, "-t", 1, **streams, start_new_session=True, preexec_fn=attach)
     try:
         type_until("", "Ctrl-ZEnterleaves.>")
-        # With the space before it and the template's token, only UTF-8 makes seven tokens of this.
-        type_until("яя?\r", f"{ANSWER}.*prompt:7tokens.*>")
+        # As on Linux: each of these letters is two bytes, and so two tokens.
+        type_until("яя?\r", f"{ANSWER}.*prompt:8tokens.*>")
         type_until("a\r", "baba")
         type_until("\x03", ">")
         os.write(keyboard, b"/exit\r")

@@ -98,7 +98,8 @@ std::optional<std::string> read_bytes(HANDLE file, std::string_view name) {
   std::string bytes(size_t{1} << 16, '\0');
   DWORD count = 0;
   if (ReadFile(file, bytes.data(), bytes.size(), &count, nullptr) != 0) {
-    if (count == 0 && GetFileType(file) == FILE_TYPE_PIPE) return std::nullopt;  // its writer wrote nothing
+    // A pipe that can still be asked has a writer, which wrote nothing.
+    if (count == 0 && PeekNamedPipe(file, nullptr, 0, nullptr, nullptr, nullptr) != 0) return std::nullopt;
     return bytes.substr(0, count);
   }
   if (GetLastError() == ERROR_OPERATION_ABORTED) return std::nullopt;
