@@ -20,6 +20,9 @@ function(quern_shorten_build)
       target_precompile_headers(${target} REUSE_FROM quern_headers)
     endif()
   endforeach()
+  if(NOT WIN32) # the headers were compiled for a library
+    set_target_properties(quern_cli PROPERTIES POSITION_INDEPENDENT_CODE OFF COMPILE_FLAGS -fPIC)
+  endif()
   set_target_properties(read_bandwidth PROPERTIES EXCLUDE_FROM_ALL ON)
 endfunction()
 

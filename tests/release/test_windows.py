@@ -75,7 +75,9 @@ def work(tree, model, tmp_path, monkeypatch):
 
 @pytest.fixture
 def quern(tree, work):
-    program = Under(["wine"], tree / WINDOWS.program, windows_name(work / "хаб"), timeout=600 if IS_ARCHIVE else 120)
+    program = Under(
+        ["wine"], tree / WINDOWS.program, windows_name(work / "хаб"), timeout=600 if IS_ARCHIVE else 120
+    )
     program.environment |= VARIABLES | {"QUERN_CACHE": windows_name(work / "кэш")}
     return program
 

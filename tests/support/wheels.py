@@ -21,7 +21,10 @@ CPU_ONLY = AS_THE_TESTS_BUILD + defining("QUERN_SLANGC=OFF", "QUERN_PROTOC=OFF")
 
 
 def build_wheel(folder):
-    options = ["--config-settings=build-dir=build/wheel-test", *(AS_THE_TESTS_BUILD if EVERYTHING else CPU_ONLY)]
+    options = [
+        "--config-settings=build-dir=build/wheel-test",
+        *(AS_THE_TESTS_BUILD if EVERYTHING else CPU_ONLY),
+    ]
     output_of(ROOT / "scripts/build-wheel", folder, *options, env=os.environ | {"PYTHON": sys.executable})
 
 

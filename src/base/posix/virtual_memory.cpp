@@ -29,13 +29,13 @@ std::shared_ptr<uint8_t> map_zeros(size_t size) {
 #else
   constexpr size_t huge_page = 2 << 20;
 #endif
-  const auto mapping = map_pages(size + huge_page, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1);
+  auto mapping = map_pages(size + huge_page, PROT_READ | PROT_WRITE, MAP_ANONYMOUS, -1);
   if (!mapping) return nullptr;
   uint8_t* start = mapping.get() + -reinterpret_cast<uintptr_t>(mapping.get()) % huge_page;
 #if defined(MADV_HUGEPAGE) && !defined(__EMSCRIPTEN__)
   madvise(start, size, MADV_HUGEPAGE);
 #endif
-  return {mapping, start};
+  return {std::move(mapping), start};
 }
 
 }  // namespace quern

@@ -38,7 +38,7 @@ inline void tile_store(void* rows, int64_t stride) {
 // Adds the product of A's signed bytes and B's, in which each word is four of a column.
 template <int Sums, int A, int B, bool IsBSigned>
 inline void tile_dot() {
-  if constexpr (IsBSigned) {
+  if constexpr (IsBSigned) {  // NOLINT(bugprone-branch-clone): it does not read the instructions
     asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
   } else {
     asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sums), "i"(A), "i"(B));
