@@ -108,17 +108,21 @@ void times_rows(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t p
   if constexpr (suits_tiles(A)) {
     if (suits_tiles(work.rows)) return times_rows_in_tiles<A>(work, blocks, packed_bytes);
   }
-  constexpr int tile = token_tile / 2;
+  constexpr int tile = 6;  // as in avx512
 #else
   // Nibbles have twice the sums to hold.
   constexpr int tile = QUERN_SPLITS_BYTES ? token_tile / (by_nibbles(A) ? 3 : 2) : token_tile;
 #endif
   SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, tile));
-  for_each_tile<tile>(work.rows, [&]<int Tokens>(int64_t row) {
-    times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
-                          work.input.rows == 1 ? 1 : token_tile,
-                          work.totals + (row - work.rows.begin) * Floats::count, fetch);
-  });
+  // A kernel's rows must lie in one tile of the input.
+  const int64_t together = token_tile % tile == 0 ? work.rows.end : token_tile;
+  for (int64_t first = work.rows.begin; first < work.rows.end; first += together) {
+    for_each_tile<tile>({first, std::min(first + together, work.rows.end)}, [&]<int Tokens>(int64_t row) {
+      times_tile<A, Tokens>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
+                            work.input.rows == 1 ? 1 : token_tile,
+                            work.totals + (row - work.rows.begin) * Floats::count, fetch);
+    });
+  }
 }
 
 template <const Format& F>

@@ -1,17 +1,19 @@
 // A fused product: the order in which panels meet the input, and what is done with their sums.
+#include <numeric>
+
 #include "backends/cpu/kernels/math.h"
 #include "backends/cpu/kernels/row_source.h"
 
 namespace quern::cpu {
 namespace {
 
-constexpr int64_t most_group_rows = 264;
 constexpr int64_t small_group_rows = 12;
+constexpr int64_t group_step = std::lcm(small_group_rows, token_tile);
+constexpr int64_t most_group_rows = round_up(264, group_step);
 constexpr int64_t strips_at_once = 4;
 // A pass's float weights stay in the second-level cache while the next pass's arrive.
 constexpr int64_t float_pass_bytes = 320 << 10;
-static_assert(most_group_rows % small_group_rows == 0 && small_group_rows % token_tile == 0 &&
-              small_group_rows % float_tile == 0);
+static_assert(small_group_rows % float_tile == 0);
 
 struct Workspace {
   alignas(cache_line) uint8_t unpacked[unpacked_chunk_bytes];
@@ -221,9 +223,8 @@ ProductPlan::ProductPlan(const Matrix& weight, const Matrix& multiplier, int64_t
   pass_strips = std::max<int64_t>(float_pass_bytes / strip_bytes, 1);
   by_rows = pass_strips >= weight.strips() && 4 * rows > weight.rows && rows > 8 * small_group_rows;
   // Otherwise groups are equal, so that threads can have equal shares.
-  group_rows = by_rows
-                   ? small_group_rows
-                   : round_up(divide_up(rows + 1, divide_up(rows + 1, most_group_rows)), small_group_rows);
+  group_rows = by_rows ? small_group_rows
+                       : round_up(divide_up(rows + 1, divide_up(rows + 1, most_group_rows)), group_step);
 }
 
 int64_t product_workspace_bytes(const Matrix& weight, const Matrix& multiplier, int64_t taps) {

@@ -38,65 +38,54 @@ QUERN_INLINE void multiply_side(const UnpackedBlock<A>& weights) {
   tile_dot<sums_tile(Turn, Side), input_tile(Turn), weight_tile(Side), !A.has_minimum>();
 }
 
-// The input has room for a whole tile of rows. Sums of those past `tokens` are made and left.
+// A step is one block for one tile of rows, in the order in which the input lies. That has room for a whole
+// last tile, whose spare sums are made and left.
 template <Arithmetic A>
-[[gnu::noinline]] void times_tile_of_rows(const UnpackedBlock<A>* blocks, int64_t count,
-                                          const ActivationBlock* x, int64_t tokens, F32* totals,
-                                          SlowFetch& __restrict fetch) {
-  F32 running[token_tile][panel_vectors] = {};
+[[gnu::noinline]] void times_rows_in_tiles(const PanelWork& work, const UnpackedBlock<A>* __restrict blocks,
+                                           int64_t packed_bytes) {
+  const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
+  int64_t rows_left = work.rows.end - work.rows.begin;
+  const int64_t steps = count * divide_up(rows_left, token_tile);
+  const ActivationBlock* __restrict x =
+      block_at(work.input, work.rows.begin, work.columns.begin / block_columns);
+  auto* __restrict totals = reinterpret_cast<F32(*)[panel_vectors]>(work.totals);
+  SlowFetch fetch(work.coming, packed_bytes, steps);
   I32 sums[2][token_tile][panel_vectors];
-  const auto each_token = [&](auto visit) QUERN_INLINE_LAMBDA {
-    QUERN_UNROLL
-    for (int token = 0; token < token_tile; ++token) {
-      if (token >= tokens) break;
-      visit(token);
-    }
-  };
-  // One block is multiplied, the one before is stored and the one before that is scaled, so that none waits.
-  const auto advance = [&]<int Turn>(int64_t block) QUERN_INLINE_LAMBDA {
-    if (block < count) {
-      const ActivationBlock* input = x + block * token_tile;
+  int64_t to_multiply = 0;
+  int64_t to_scale = 0;
+  // One step is multiplied, the one before is stored and the one before that is scaled, so that none waits.
+  const auto advance = [&]<int Turn>(int64_t step) QUERN_INLINE_LAMBDA {
+    if (step < steps) {
+      const ActivationBlock* input = x + step * token_tile;
       fetch.step();
       prefetch_input<token_tile>(input);
       tile_load<input_tile(Turn)>(input->codes, sizeof *input);
-      multiply_side<A, Turn, 0>(blocks[block]);
-      multiply_side<A, Turn, 1>(blocks[block]);
+      multiply_side<A, Turn, 0>(blocks[to_multiply]);
+      multiply_side<A, Turn, 1>(blocks[to_multiply]);
+      if (++to_multiply == count) to_multiply = 0;
     }
-    if (block >= 1 && block - 1 < count) {
+    if (step >= 1 && step - 1 < steps) {
       tile_store<sums_tile(1 - Turn, 0)>(&sums[1 - Turn][0][0], sizeof sums[0][0]);
       tile_store<sums_tile(1 - Turn, 1)>(&sums[1 - Turn][0][1], sizeof sums[0][0]);
     }
-    if (block >= 2 && block - 2 < count) {
-      const UnpackedBlock<A>& weights = blocks[block - 2];
-      const ActivationBlock* input = x + (block - 2) * token_tile;
-      const F32 scales[] = {weights.scale(0, 0), weights.scale(0, 1)};
-      each_token([&](int token) QUERN_INLINE_LAMBDA {
-        add_scaled<A>(weights, 0, scales, input[token], sums[Turn][token], running[token]);
-      });
+    if (step < 2 || step - 2 >= steps) return;
+    const UnpackedBlock<A>& weights = blocks[to_scale];
+    const ActivationBlock* input = x + (step - 2) * token_tile;
+    const F32 scales[] = {weights.scale(0, 0), weights.scale(0, 1)};
+    QUERN_UNROLL
+    for (int token = 0; token < token_tile; ++token) {
+      if (token >= rows_left) break;
+      add_scaled<A>(weights, 0, scales, input[token], sums[Turn][token], totals[token]);
     }
+    if (++to_scale < count) return;
+    to_scale = 0;
+    totals += token_tile;
+    rows_left -= token_tile;
   };
-  each_token([&](int token) QUERN_INLINE_LAMBDA {
-    running[token][0] = totals[token * Floats::count];
-    running[token][1] = totals[token * Floats::count + 1];
-  });
-  for (int64_t block = 0; block < count + 2; block += 2) {
-    advance.template operator()<0>(block);
-    advance.template operator()<1>(block + 1);
-  }
-  each_token([&](int token) QUERN_INLINE_LAMBDA {
-    totals[token * Floats::count] = running[token][0];
-    totals[token * Floats::count + 1] = running[token][1];
-  });
-}
-
-template <Arithmetic A>
-void times_rows_in_tiles(const PanelWork& work, const UnpackedBlock<A>* blocks, int64_t packed_bytes) {
-  const int64_t count = (work.columns.end - work.columns.begin) / block_columns;
-  SlowFetch fetch(work.coming, packed_bytes, count * divide_up(work.rows.end - work.rows.begin, token_tile));
   tile_configure(&tile_shapes);
-  for (int64_t row = work.rows.begin; row < work.rows.end; row += token_tile) {
-    times_tile_of_rows<A>(blocks, count, block_at(work.input, row, work.columns.begin / block_columns),
-                          work.rows.end - row, work.totals + (row - work.rows.begin) * Floats::count, fetch);
+  for (int64_t step = 0; step < steps + 2; step += 2) {
+    advance.template operator()<0>(step);
+    advance.template operator()<1>(step + 1);
   }
   tile_release();  // or each switch of threads would save 8 KiB more
 }

@@ -7,7 +7,7 @@
 
 namespace quern::cpu {
 
-inline constexpr int token_tile = 12;  // whose float totals fill the accumulators
+inline constexpr int token_tile = 16;  // the rows of a matrix register
 
 // What tile_configure reads.
 struct alignas(64) TileShapes {
