@@ -31,6 +31,7 @@ LINKERS_SYMBOLS = {
 }
 # Code that is compiled into quern's own files.
 COMPILED_IN = ["CLI/App.hpp", "nlohmann/json.hpp", "vulkan/vulkan_core.h"]
+COMMON_LICENCES = Path("/usr/share/common-licenses")
 
 
 def output_of(*command: str | Path) -> str:
@@ -118,7 +119,7 @@ def debian_licence(file: Path, sysroot: Path) -> tuple[str, list[Path]] | None:
     if not terms.exists():
         return None
     # It gives only the names of common licences.
-    named = set(re.findall(r"/usr/share/common-licenses/[\w.-]*\w", terms.read_text(errors="replace")))
+    named = set(re.findall(rf"{COMMON_LICENCES}/[\w.-]*\w", terms.read_text(errors="replace")))
     return re.sub(r"_\d+:", "_", title), [terms, *filter(Path.exists, map(Path, sorted(named)))]
 
 
@@ -138,8 +139,9 @@ def copy_licence(file: Path, sysroot: Path, folder: Path) -> None:
     if not terms:
         print(f"warning: found no licence for {file}: add it before passing this on", file=sys.stderr)
     for path in terms:
-        (folder / title).mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, folder / title / path.name)
+        target = folder / (path.parent.name if path.parent == COMMON_LICENCES else title)
+        target.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target / path.name)
 
 
 def main() -> None:

@@ -13,6 +13,9 @@ import pytest
 from mock_hub import SETTINGS, MockHub
 from recordings import spoken
 
+# They come with interrupted work, and pytest's main process could not import their class.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 WORDS = "The weather is very nice today."
 COUNTING = "1, 2, 3, 4, 5, 6, 7,"  # which the model goes on with until its context is full
 # Each of the long calls takes ten times this, or more.
@@ -88,7 +91,6 @@ def work(quern, speaker, encoder, whisper, smollm2):
 KINDS = ["prompt", "generation", "logits", "embedding", "transcription", "loading"]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_ctrl_c_stops_a_call_and_the_next_lets_other_threads_run(work, kind):
     kept = interrupt(lambda: work[kind](100))

@@ -52,7 +52,7 @@ class Terminal:
 
     def offers(self, line):
         shown = self.type(f"{line}\x04").partition(line)[2].partition("\n")[2]
-        return set(shown.partition("PROMPT")[0].split())
+        return set(re.split("PROMPT|END2", shown)[0].split())
 
     def close(self):
         self.shell.kill()
