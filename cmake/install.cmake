@@ -89,5 +89,5 @@ endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 if(WIN32)
-  include(${CMAKE_CURRENT_LIST_DIR}/install_windows.cmake OPTIONAL)
+  include(${CMAKE_CURRENT_LIST_DIR}/install_windows.cmake)
 endif()

@@ -6,7 +6,9 @@ endif()
 
 block()
   file(GLOB dlls ${QUERN_WINDOWS_LIBRARIES}/bin/*.dll)
+  list(FILTER dlls EXCLUDE REGEX syn123) # which comes with mpg123
   install(FILES ${dlls} TYPE BIN)
+  file(COPY ${dlls} DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}) # the program runs there too
 
   set(licences ${CMAKE_INSTALL_DOCDIR}/licences)
   file(GLOB terms ${quern_outside_sources}/*/debian/copyright)
