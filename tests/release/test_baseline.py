@@ -17,6 +17,8 @@ BASELINE_VARIANTS = {"cpu-baseline", "cpu-neon"}
 X86_GUARDED = {"xgetbv", "rdrand", "rdseed"}
 # An older processor reads these as BSF, which is all that the compiler counts on, and as no-ops.
 X86_HARMLESS = {"tzcnt", "endbr64", "rdsspq", "incsspq"}
+# PCRE2, which is linked in on Windows, finds out whether there is LZCNT by seeing if it acts as BSR.
+X86_PROBE = re.compile(r"\tmov +\$0x0,%eax\n\tlzcnt +%eax,%eax\n")
 # GCC's helpers test a flag, and use Armv8.1's atomic only if it is set.
 ARM_GUARDED = re.compile(r"\tldrb\tw16, .*\n\tcbz\tw16, .*\n\t(cas|swp|ld(add|clr|eor|set)).*\n")
 
@@ -25,7 +27,7 @@ def newer_instructions(platform, file):
     options = ["--disassemble", "--no-addresses", "--no-show-raw-insn"]
     listing = output_of(platform.tool("objdump"), *options, file)
     is_arm = platform is LINUX_ARM
-    lines = set((ARM_GUARDED.sub("", listing) if is_arm else listing).splitlines())
+    lines = set((ARM_GUARDED if is_arm else X86_PROBE).sub("", listing).splitlines())
     # An operand in angle brackets is an address, as in a jump.
     bare = {re.sub(r"\s+(# |// ).*|<.*", "", line).strip() for line in lines if line.startswith("\t")}
     forms = sorted({re.sub(r"0x[0-9a-f]+", "0", line) for line in bare})
