@@ -64,9 +64,9 @@ endif()
 quern_layer(server USES client LIBRARIES PkgConfig::httplib nlohmann_json::nlohmann_json ZLIB::ZLIB)
 include(cmake/page.cmake)
 
-# These only describe graphs and reports. Optimising them would double the layers' build time.
-if(CMAKE_UNITY_BUILD AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
-  set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# These only describe graphs and reports. Optimising them for speed would double the layers' build time.
+if(CMAKE_UNITY_BUILD AND NOT quern_is_short AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
+  set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -Os)
   # A file with options of its own would leave the unity build, so they are joined here.
   file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp)
   set_source_files_properties(${descriptions} PROPERTIES HEADER_FILE_ONLY ON)
@@ -74,7 +74,7 @@ if(CMAKE_UNITY_BUILD AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_
   string(JOIN "" includes ${descriptions})
   file(CONFIGURE OUTPUT descriptions.cpp CONTENT "${includes}")
   target_sources(quern_check PRIVATE ${PROJECT_BINARY_DIR}/descriptions.cpp)
-  set_source_files_properties(${PROJECT_BINARY_DIR}/descriptions.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(${PROJECT_BINARY_DIR}/descriptions.cpp PROPERTIES COMPILE_OPTIONS -Os)
 endif()
 
 include(cmake/plugins.cmake)

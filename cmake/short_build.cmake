@@ -1,5 +1,7 @@
 # For the presets arm64-short and windows-short, which optimise only the code in which a check spends its time. Most of
 # the rest's compiling would go into the same headers, so they are compiled once.
+set(quern_is_short ON)
+
 function(quern_shorten_build)
   set(headers algorithm atomic chrono cmath filesystem functional map mutex random set span thread unordered_map
               unordered_set variant fmt/format.h nlohmann/json.hpp)
