@@ -1,5 +1,6 @@
 """Devices, and what all kinds of model have in common."""
 
+import importlib
 import json
 import os
 from collections.abc import Callable
@@ -74,6 +75,8 @@ class Model:
     def __init__(
         self, name: str | os.PathLike[str], handles: _native.Text | _native.Embedding | _native.Speech
     ) -> None:
+        # Left to the extension, this would abort the process if Python ended meanwhile.
+        importlib.import_module("numpy")
         self._handles = handles
         self._facts: dict[str, Any] = handles.facts()
         self.name: str = os.fspath(name)

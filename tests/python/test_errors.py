@@ -29,7 +29,7 @@ def test_a_failure_to_load(quern, scripted_path, minilm, tmp_path, monkeypatch):
         (damaged, {}, "bad_file", "cut short"),
         (f"{scripted_path}\0more", {}, "invalid_argument", "zero character"),
         (minilm, {}, "unsupported", "embed"),
-        (scripted_path, {"device": "abacus"}, "not_found", "abacus"),
+        (scripted_path, {"device": "abacus"}, "device", "abacus"),
         (scripted_path, {"threads": 0}, "invalid_argument", "threads is 0"),
         (scripted_path, {"cache_type": "q1"}, "invalid_argument", "q1"),
         (scripted_path, {"context_tokens": 2**40}, "invalid_argument", "context_tokens"),
@@ -78,6 +78,7 @@ def test_bad_audio(quern, whisper, tmp_path):
         (b"", {}, "empty"),
         (b"no recording" * 100, {}, "the audio"),
         (b"", rate, "leave sample_rate out"),
+        (silence[:0], rate, "no samples"),
         (silence, {}, "give sample_rate"),
         (silence.astype(np.int16), rate, "int16"),
         (silence.reshape(-1, 2), rate, "one channel"),
@@ -86,7 +87,6 @@ def test_bad_audio(quern, whisper, tmp_path):
         with pytest.raises(quern.QuernError, match=words):
             whisper.transcribe(audio, **options)
     assert whisper.transcribe(silence, **rate) == quern.Transcript("", [])
-    assert whisper.transcribe(silence[:0], **rate) == quern.Transcript("", [])
 
 
 def test_a_warning_points_at_the_caller_and_can_be_an_error(quern, scripted_path):

@@ -73,7 +73,7 @@ def test_real_embeddings(quern, encoder, minilm):
 
 
 def test_real_speech_from_a_path_bytes_and_samples(whisper, tmp_path):
-    words = "The weather is very nice today."
+    words = "Thank you very much for your help."
     samples = spoken(words)
     path = tmp_path / "запись.wav"
     path.write_bytes(wav_bytes(samples, 16000, "<f4"))
