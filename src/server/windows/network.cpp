@@ -44,7 +44,8 @@ int wait_for(int socket, short event, int milliseconds) {
 }
 
 int64_t send_some(int socket, std::string_view bytes) {
-  return send(socket, bytes.data(), static_cast<int>(std::min<size_t>(bytes.size(), 1 << 20)), 0);
+  bytes = bytes.substr(0, 1 << 20);
+  return send(socket, bytes.data(), static_cast<int>(bytes.size()), 0);
 }
 
 Trouble last_trouble() {
