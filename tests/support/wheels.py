@@ -15,15 +15,17 @@ def defining(*settings):
 
 
 # So that ccache has the objects.
-AS_THE_TESTS_BUILD = defining("QUERN_WERROR=ON", "CMAKE_CXX_COMPILER=c++", "QUERN_CUDA_ARCHITECTURES=")
+AS_THE_TESTS_BUILD = defining("QUERN_WERROR=ON", "CMAKE_CXX_COMPILER=c++")
 # It does not hold the shaders, and gRPC is sixty libraries to bundle.
-CPU_ONLY = AS_THE_TESTS_BUILD + defining("QUERN_SLANGC=OFF", "QUERN_PROTOC=OFF")
+FEW_PLUGINS = AS_THE_TESTS_BUILD + defining("QUERN_SLANGC=OFF", "QUERN_PROTOC=OFF")
+# Not for scripts/build-wheel, which leaves CUDA out itself: pip makes a list of a setting that is given twice.
+CPU_ONLY = FEW_PLUGINS + defining("QUERN_CUDA_ARCHITECTURES=")
 
 
 def build_wheel(folder):
     options = [
         "--config-settings=build-dir=build/wheel-test",
-        *(AS_THE_TESTS_BUILD if EVERYTHING else CPU_ONLY),
+        *(AS_THE_TESTS_BUILD if EVERYTHING else FEW_PLUGINS),
     ]
     output_of(ROOT / "scripts/build-wheel", folder, *options, env=os.environ | {"PYTHON": sys.executable})
 
