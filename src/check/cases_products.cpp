@@ -254,8 +254,9 @@ void add_cases(Suite& suite, const ir::Matmul& /*op*/) {
     // The other formats share their kernels' endings, of which each costs a software GPU a pipeline.
     if (format->is_plain() || format == &format::iq3_s) add_fusions(suite, format);
     for (const int64_t tokens : {1, 256}) {
-      suite.add_timed(fmt::format("{} 2048 x 4096, {} tokens", format->name, tokens),
-                      [=](CaseBuilder& c) { return Values{product(c, *format, tokens, 2048, 4096)}; });
+      suite.add_timed(
+          fmt::format("2048 x 4096, {} tokens", tokens),
+          [=](CaseBuilder& c) { return Values{product(c, *format, tokens, 2048, 4096)}; }, format);
     }
   }
 }
@@ -271,12 +272,15 @@ void add_cases(Suite& suite, const ir::ExpertMatmul& /*op*/) {
                         apply(ir::ExpertMatmul{}, c.input({3, 2, 256}), experts, picks)};
         },
         format);
-    suite.add_timed(fmt::format("{} 2 of 8 x 512 x 2048, 1 token", format->name), [=](CaseBuilder& c) {
-      c.operations = 2.0 * 2 * 512 * 2048;
-      return Values{
-          c.builder.add(ir::ExpertMatmul{},
-                        {c.input({1, 1, 2048}), c.weight(*format, {8, 512, 2048}), c.indices({5, 2}, 2)})};
-    });
+    suite.add_timed(
+        "2 of 8 x 512 x 2048, 1 token",
+        [=](CaseBuilder& c) {
+          c.operations = 2.0 * 2 * 512 * 2048;
+          return Values{c.builder.add(
+              ir::ExpertMatmul{},
+              {c.input({1, 1, 2048}), c.weight(*format, {8, 512, 2048}), c.indices({5, 2}, 2)})};
+        },
+        format);
   }
   for (const int64_t tokens : {1, 40, 300}) {
     suite.add(fmt::format("a gate, with one expert never picked and one by each of {} tokens", tokens),
@@ -294,12 +298,15 @@ void add_cases(Suite& suite, const ir::ExpertMatmul& /*op*/) {
                 return Values{gated(format::q4_0), gated(format::f16), gated(format::f32)};
               });
   }
-  suite.add_timed("Q4_K 8 of 64 x 256 x 1024, 256 tokens", [](CaseBuilder& c) {
-    c.operations = 2.0 * 256 * 8 * 256 * 1024;
-    return Values{c.builder.add(
-        ir::ExpertMatmul{},
-        {c.input({256, 1, 1024}), c.weight(format::q4_k, {64, 256, 1024}), top_k(c.input({256, 64}), 8)})};
-  });
+  suite.add_timed(
+      "8 of 64 x 256 x 1024, 256 tokens",
+      [](CaseBuilder& c) {
+        c.operations = 2.0 * 256 * 8 * 256 * 1024;
+        return Values{c.builder.add(ir::ExpertMatmul{},
+                                    {c.input({256, 1, 1024}), c.weight(format::q4_k, {64, 256, 1024}),
+                                     top_k(c.input({256, 64}), 8)})};
+      },
+      &format::q4_k);
   suite.add("routed by top-k, 70 tokens", [](CaseBuilder& c) {
     return Values{c.builder.add(
         ir::ExpertMatmul{},
@@ -348,10 +355,13 @@ void add_cases(Suite& suite, const ir::Gather& /*op*/) {
     const Value table = c.input({5, 33});
     return Values{gather(table, c.indices({4, 0, 0, 1, 2, 4}, 3))};
   });
-  suite.add_timed("512 rows of Q4_K x 4096", [=](CaseBuilder& c) {
-    const Value table = c.weight(format::q4_k, {512, 4096});
-    return Values{gather(table, rows(c, 512, 512))};
-  });
+  suite.add_timed(
+      "512 rows of 4096",
+      [=](CaseBuilder& c) {
+        const Value table = c.weight(format::q4_k, {512, 4096});
+        return Values{gather(table, rows(c, 512, 512))};
+      },
+      &format::q4_k);
 }
 
 }  // namespace quern

@@ -148,10 +148,13 @@ void add_cases(Suite& suite, const ir::Conv& /*op*/) {
         },
         format);
     if (format->quantised() && format != &format::q8_0) continue;
-    suite.add_timed(fmt::format("{} 3 x 3, stride 2, of 56 x 56 x 128", format->name), [=](CaseBuilder& c) {
-      c.operations = 2.0 * 28 * 28 * 128 * 128 * 9;
-      return Values{convolve(c, *format, c.input({1, 56, 56, 128}), 128, {{3, 2, 1, 1}, {3, 2, 1, 1}})};
-    });
+    suite.add_timed(
+        "3 x 3, stride 2, of 56 x 56 x 128",
+        [=](CaseBuilder& c) {
+          c.operations = 2.0 * 28 * 28 * 128 * 128 * 9;
+          return Values{convolve(c, *format, c.input({1, 56, 56, 128}), 128, {{3, 2, 1, 1}, {3, 2, 1, 1}})};
+        },
+        format);
   }
   suite.add_timed("F32 3 x 3 of 28 x 28 x 128", [](CaseBuilder& c) {
     c.operations = 2.0 * 28 * 28 * 128 * 128 * 9;

@@ -41,7 +41,9 @@ struct Suite {
   void add_large(std::string name, Build build, const Format* format = nullptr) {
     put(Recipe::Use::large, name, build, format);
   }
-  void add_timed(std::string name, Build build) { put(Recipe::Use::timed, name, build, nullptr); }
+  void add_timed(std::string name, Build build, const Format* format = nullptr) {
+    put(Recipe::Use::timed, name, build, format);
+  }
   void put(Recipe::Use use, std::string& name, Build& build, const Format* format);
 
   std::string op;

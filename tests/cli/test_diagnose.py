@@ -110,6 +110,14 @@ def test_perf_times_every_kernel(quern):
     assert timed == {row["name"] for row in table["kernels"] if row["role"] == "kernel"}
 
 
+def test_perf_of_one_format(quern):
+    [device] = json.loads(quern("check", "--perf", "--op", "matmul", "--formats", "q8_0", "--json"))[
+        "devices"
+    ]
+    cases = [timing["case"] for timing in device["timings"]]
+    assert cases == ["Q8_0 2048 x 4096, 1 tokens", "Q8_0 2048 x 4096, 256 tokens"]
+
+
 def test_perf_gives_rates(quern):
     [timing] = json.loads(quern("check", "--perf", "--op", "rms_norm", "--json"))["devices"][0]["timings"]
     assert [kernel["name"] for kernel in timing["kernels"]] == ["rms_norm"]
