@@ -10,11 +10,11 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from marks import slow
 from platforms import output_of
 from recordings import spoken, wav_bytes
-from wheels import CPU_ONLY, EVERYTHING, ROOT, pip_command
+from wheels import CPU_ONLY, ROOT, pip_command
 
-slow = pytest.mark.skipif(not EVERYTHING, reason="it runs with QUERN_TEST_EVERYTHING=1")
 # What every Linux with glibc has.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|util|stdc\+\+|gcc_s))\.so")
 

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from marks import EVERYTHING
 
 FLAGS = [
     *["--headless", "--enable-unsafe-webgpu", "--disable-quic", "--no-first-run", "--disable-sync"],
@@ -12,6 +13,10 @@ FLAGS = [
     # So that a mistake cannot reach beyond the tests' own servers.
     *["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 ]
+# The browser adds these to a shader, which doubles the time to build it. On Vulkan ours do without.
+GUARDS = ["robustness", "polyfills_on_integer_div_and_mod", "workgroup_init"]
+if not EVERYTHING:
+    FLAGS.append("--enable-dawn-features=" + ",".join(f"disable_{guard}" for guard in GUARDS))
 
 
 def start_chromium():

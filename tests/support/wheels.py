@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+from marks import EVERYTHING
 from platforms import output_of
 
 ROOT = Path(__file__).resolve().parent.parent.parent
-EVERYTHING = bool(os.environ.get("QUERN_TEST_EVERYTHING"))
 
 
 def defining(*settings):
@@ -18,7 +18,7 @@ def defining(*settings):
 AS_THE_TESTS_BUILD = defining("QUERN_WERROR=ON", "CMAKE_CXX_COMPILER=c++")
 # It does not hold the shaders, and gRPC is sixty libraries to bundle.
 FEW_PLUGINS = AS_THE_TESTS_BUILD + defining("QUERN_SLANGC=OFF", "QUERN_PROTOC=OFF")
-# Not for scripts/build-wheel, which leaves CUDA out itself: pip makes a list of a setting that is given twice.
+# Not for scripts/build-wheel, which leaves CUDA out itself: pip makes a list of a repeated setting.
 CPU_ONLY = FEW_PLUGINS + defining("QUERN_CUDA_ARCHITECTURES=")
 
 

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from marks import slow
 from tokenizer_checks import write_vocabulary
 
 NODE = Path(__file__).resolve().parents[2] / "build/emscripten"
@@ -78,7 +79,7 @@ self.postMessage = message => {
 """
 
 
-@pytest.mark.parametrize(("device", "most"), [("cpu", 1.5), ("webgpu", 0.5)])
+@pytest.mark.parametrize(("device", "most"), [("cpu", 1.5), pytest.param("webgpu", 0.5, marks=slow)])
 def test_the_heap_never_holds_a_second_copy(tab, smollm2, device, most):
     """A heap never shrinks, and grows by a fifth more than it must."""
     tab.before_worker(HEAP_IN_RESULTS)
