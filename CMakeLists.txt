@@ -65,16 +65,20 @@ quern_layer(server USES client LIBRARIES PkgConfig::httplib nlohmann_json::nlohm
 include(cmake/page.cmake)
 
 # These only describe graphs and reports. Optimising them for speed would double the layers' build time.
-if(CMAKE_UNITY_BUILD AND NOT quern_is_short AND NOT QUERN_SANITIZE MATCHES address AND NOT QUERN_UNITY_ALWAYS)
-  set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -Os)
-  # A file with options of its own would leave the unity build, so they are joined here.
+if(CMAKE_UNITY_BUILD AND NOT quern_is_short AND NOT QUERN_UNITY_ALWAYS)
+  if(NOT QUERN_SANITIZE)
+    set_source_files_properties(src/runtime/plan.cpp PROPERTIES COMPILE_OPTIONS -Os)
+  endif()
   file(GLOB descriptions src/check/cases_*.cpp src/check/conformance.cpp src/check/verify.cpp)
   set_source_files_properties(${descriptions} PROPERTIES HEADER_FILE_ONLY ON)
   list(TRANSFORM descriptions REPLACE ".+" "#include \"\\0\"\n")
   string(JOIN "" includes ${descriptions})
   file(CONFIGURE OUTPUT descriptions.cpp CONTENT "${includes}")
-  target_sources(quern_check PRIVATE ${PROJECT_BINARY_DIR}/descriptions.cpp)
-  set_source_files_properties(${PROJECT_BINARY_DIR}/descriptions.cpp PROPERTIES COMPILE_OPTIONS -Os)
+  add_library(quern_descriptions OBJECT ${PROJECT_BINARY_DIR}/descriptions.cpp)
+  target_link_libraries(quern_descriptions PRIVATE quern_runtime)
+  target_compile_options(quern_descriptions PRIVATE -Os)
+  set_target_properties(quern_descriptions PROPERTIES QUERN_PLAIN ON UNITY_BUILD OFF)
+  target_sources(quern_check PRIVATE $<TARGET_OBJECTS:quern_descriptions>)
 endif()
 
 include(cmake/plugins.cmake)

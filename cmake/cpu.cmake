@@ -3,6 +3,9 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS src/backends/cpu/*.cpp)
 file(GLOB cpu_kernels CONFIGURE_DEPENDS src/backends/cpu/kernels/*.cpp)
 add_library(quern_cpu OBJECT ${cpu_sources})
 target_link_libraries(quern_cpu PRIVATE quern_kit)
+if(NOT EMSCRIPTEN) # a plugin of the tests links all objects but this one's
+  set_source_files_properties(src/backends/cpu/plugin.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 # quern_cpu_kernels(TARGET VARIANT flag...)
 function(quern_cpu_kernels target variant)

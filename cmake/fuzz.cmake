@@ -1,5 +1,4 @@
-# The programs of tests/fuzz, which the preset `fuzz` builds.
-include_guard(GLOBAL)
+# The programs of tests/fuzz, which the presets `fuzz` and `fuzz-short` build.
 
 # quern_fuzzer(NAME library...)
 function(quern_fuzzer name)
@@ -34,7 +33,7 @@ function(quern_fuzzers)
 endfunction()
 
 if(QUERN_SANITIZE MATCHES fuzzer)
-  cmake_language(DEFER CALL quern_fuzzers) # the preset includes this file before the layers exist
+  quern_fuzzers()
 elseif(QUERN_BUILD_TESTS)
   # Never built: it gives the linter each file's flags.
   file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)

@@ -1,5 +1,5 @@
-# For the presets arm64-short and windows-short, which optimise only the code in which a check spends its time. Most of
-# the rest's compiling would go into the same headers, so they are compiled once.
+# For the presets that end in -short, which optimise only the code in which a check spends its time. Most of the rest's
+# compiling would go into the same headers, so they are compiled once.
 set(quern_is_short ON)
 
 function(quern_shorten_build)
@@ -13,7 +13,7 @@ function(quern_shorten_build)
 
   get_directory_property(targets BUILDSYSTEM_TARGETS)
   list(FILTER targets INCLUDE REGEX "^quern")
-  list(REMOVE_ITEM targets quern_headers quern_generated quern_plugins)
+  list(FILTER targets EXCLUDE REGEX "_(headers|generated|plugins|sources)$")
   foreach(target IN LISTS targets)
     if(target MATCHES "^quern(-cpu-.*|_quant|_reference)$")
       target_compile_options(${target} PRIVATE -O1)

@@ -13,7 +13,6 @@ quern_module(quern-wrong ${test_plugins}/wrong tests/check/wrong_plugin.cpp)
 add_dependencies(check_test quern-wrong)
 
 # It links the baseline variant's objects, all but the one that makes them a plugin.
-set_source_files_properties(src/backends/cpu/plugin.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 quern_module(quern-gpu ${test_plugins}/gpu tests/runtime/gpu_plugin.cpp $<TARGET_OBJECTS:quern-cpu-baseline>
              "$<FILTER:$<TARGET_OBJECTS:quern_cpu>,EXCLUDE,/plugin[.]cpp>")
 add_dependencies(quern-gpu quern-cpu-baseline)
@@ -61,4 +60,6 @@ if(QUERN_SANITIZE STREQUAL "thread")
   add_dependencies(threads_test quern-cpu-baseline quern-reference)
   set_target_properties(quern_check quern_chat quern_jinja quern_hub quern_import quern_convert quern_adapt quern_image
                         quern_vision PROPERTIES QUERN_PLAIN ON) # these tests do not reach them
+  # These make values that nothing changes afterwards, or that one thread owns.
+  set_target_properties(quern_ir quern_models quern_quant quern_grammar PROPERTIES QUERN_PLAIN ON)
 endif()

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/environment.h"
 #include "base/half.h"
 #include "base/processor.h"
 #include "check/suite.h"
@@ -16,6 +17,9 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     const std::string& variant = GetParam();
+    // As in cmake/cpu_variants.cmake.
+    if (environment_variable("QUERN_SANITIZED") && (variant == "avxvnni" || variant == "avx512bw"))
+      GTEST_SKIP() << "the sanitizers do not watch " << variant;
     const bool emulated = variant.ends_with("_emulated");
     options_.cpu_variant = variant.substr(0, variant.find('_'));
     for (const auto& known : cpu_variants()) {
