@@ -21,9 +21,9 @@ function(quern_cpu_variant variant)
   if(NOT runs_here)
     set_property(GLOBAL APPEND PROPERTY QUERN_FOREIGN_VARIANTS ${variant})
   endif()
-  # The sanitizers would never see a variant that this processor cannot run. Two others touch the same memory as
-  # their neighbours do.
-  if(QUERN_SANITIZE AND runs_here AND NOT variant MATCHES "avxvnni|avx512bw")
+  # ASan watches the variants that most machines choose, if this one runs them. TSan's tests load only the baseline.
+  set(unwatched "baseline|avxvnni|avx512bw")
+  if(QUERN_SANITIZE STREQUAL "thread" OR (QUERN_SANITIZE AND runs_here AND NOT variant MATCHES ${unwatched}))
     set(is_watched ON)
   endif()
   if(is_watched AND QUERN_SANITIZE MATCHES address)

@@ -18,7 +18,8 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
   void SetUp() override {
     const std::string& variant = GetParam();
     // As in cmake/cpu_variants.cmake.
-    if (environment_variable("QUERN_SANITIZED") && (variant == "avxvnni" || variant == "avx512bw"))
+    const bool is_watched = variant != "baseline" && variant != "avxvnni" && variant != "avx512bw";
+    if (environment_variable("QUERN_SANITIZED") && !is_watched)
       GTEST_SKIP() << "the sanitizers do not watch " << variant;
     const bool emulated = variant.ends_with("_emulated");
     options_.cpu_variant = variant.substr(0, variant.find('_'));

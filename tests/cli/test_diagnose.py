@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gguf
 import pytest
+from marks import slow
 from tiny_models import LAYERS
 
 ROOT = Path(__file__).resolve().parent.parent.parent
@@ -103,6 +104,7 @@ def test_skips_are_counted_with_reasons_and_are_no_pass(wrong):
 
 
 @pytest.mark.unsanitized("the timed shapes take minutes under ASan")
+@slow
 def test_perf_times_every_kernel(quern):
     [table] = json.loads(quern("check", "--list", "--json"))["devices"]
     [device] = json.loads(quern("check", "--perf", "--json"))["devices"]
