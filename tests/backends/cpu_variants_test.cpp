@@ -1,10 +1,10 @@
 // Each CPU variant: natively where the processor can, and otherwise through SIMDe. Beyond the conformance
 // suite, the CPU promises the same bits however the work is divided.
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
-#include "base/environment.h"
 #include "base/half.h"
 #include "base/processor.h"
 #include "check/suite.h"
@@ -19,7 +19,7 @@ class EachCpuVariant : public testing::TestWithParam<std::string> {
     const std::string& variant = GetParam();
     // As in cmake/cpu_variants.cmake.
     const bool is_watched = variant != "baseline" && variant != "avxvnni" && variant != "avx512bw";
-    if (environment_variable("QUERN_SANITIZED") && !is_watched)
+    if (std::getenv("QUERN_SANITIZED") != nullptr && !is_watched)
       GTEST_SKIP() << "the sanitizers do not watch " << variant;
     const bool emulated = variant.ends_with("_emulated");
     options_.cpu_variant = variant.substr(0, variant.find('_'));
