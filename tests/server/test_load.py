@@ -135,9 +135,13 @@ def test_too_many_connections(serve, model, quern, monkeypatch):
     monkeypatch.setattr(quern, "start", with_few_files)
     with serve(model) as server, ExitStack() as idle:
         assert "only 32 connections" in server.notes
-        for _ in range(32):
-            idle.enter_context(socket.create_connection(("127.0.0.1", server.port)))
-        assert server.error("/health", status=503)["code"] == "too_many_connections"
+        # A place can come free before the request arrives, since a full server soon closes idle connections.
+        for _ in range(5):
+            for _ in range(32):
+                idle.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            if (response := server.ask("/health")).status != 200:
+                break
+        assert response.status == 503 and json.loads(response.text)["error"]["code"] == "too_many_connections"
         wait_until(lambda: server.ask("/health").status == 200)
 
 
