@@ -5,7 +5,7 @@ Each round starts each server afresh. Every client then asks for replies of a fi
 to prompts of random tokens. The speed is all clients' generated tokens over the whole time, prompts included.
 
 With --soak, quern alone serves 64 clients, which leave a tenth of their replies at a random moment. Each
-reply must be what its request got alone. Resident memory is shown as it goes.
+reply must be what its request got alone. Resident memory must not grow in the second half.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from typing import Any
 from compare import QUERN, alternate
 
 HOST = "127.0.0.1"
+SLACK_MEBIBYTES = 32  # for the threads of 64 connections, which come and go
 Body = dict[str, Any]
 
 
@@ -169,10 +170,13 @@ async def soak(server: Server, arguments: argparse.Namespace) -> bool:
             last_wait = time.monotonic() - asked
             counts["right" if is_own(reply, index) else "wrong"] += 1
 
+    sizes: list[float] = []
+
     def report() -> None:
+        sizes.append(server.resident_mebibytes())
         outcomes = ", ".join(f"{counts[name]} {name}" for name in ["right", "wrong", "left"])
         print(
-            f"{time.monotonic() - start:5.0f} s: {server.resident_mebibytes():.1f} MiB; {outcomes}",
+            f"{time.monotonic() - start:5.0f} s: {sizes[-1]:.1f} MiB; {outcomes}",
             flush=True,
         )
 
@@ -181,7 +185,9 @@ async def soak(server: Server, arguments: argparse.Namespace) -> bool:
         await asyncio.wait([clients], timeout=arguments.soak / 10)
         report()
     await clients
-    return counts["wrong"] == 0 and counts["right"] > 0 and counts["left"] > 0 and server.is_ready()
+    is_flat = sizes[-1] <= max(sizes[: len(sizes) // 2 + 1]) + SLACK_MEBIBYTES
+    is_right = counts["wrong"] == 0 and counts["right"] > 0 and counts["left"] > 0
+    return is_flat and is_right and server.is_ready()
 
 
 def commands_for(arguments: argparse.Namespace) -> dict[str, list[str]]:

@@ -9,7 +9,6 @@ import numpy as np
 import openai
 import pytest
 from families import TOKENS, random_model
-from marks import FEW_FORMATS
 from served import Served, wait_until
 from workers import Relay
 
@@ -25,7 +24,7 @@ def layers_on(quern, model, *options):
 
 @pytest.mark.unsanitized("the suite takes minutes")
 def test_the_conformance_suite_passes_through_a_worker(quern, worker):
-    report = json.loads(quern("check", "--json", *devices(worker("--no-cache")), *FEW_FORMATS))
+    report = json.loads(quern("check", "--json", *devices(worker("--no-cache"))))
     assert report["passed"] > 300 and report["failed"] == 0
     assert not any(op["skipped"] for op in report["devices"][0]["ops"])
 
