@@ -113,6 +113,14 @@ def test_only_the_interfaces_are_exported(tree):
     }
 
 
+@pytest.mark.skipif(IS_ARCHIVE, reason="the archive has no symbols")
+def test_no_thread_sleeps_on_an_atomic(tree):
+    """libstdc++ 12 can miss a notification here: in atomic::wait, and so in a latch or a semaphore."""
+    for file in [tree / WINDOWS.program, tree / WINDOWS.library, *WINDOWS.plugins_in(tree).values()]:
+        symbols = output_of(WINDOWS.tool("nm"), file)
+        assert ("_ZNSt" in symbols, "__waiter_pool" in symbols) == (True, False), file
+
+
 @pytest.mark.parametrize("variant", ["baseline", "avx2", "avxvnni", "avx512bw", "avx512", "amx"])
 def test_check_passes(quern, variant):
     if not IS_ARCHIVE and variant != "avx2":

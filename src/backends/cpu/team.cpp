@@ -26,31 +26,46 @@ Team::Team(int threads) {
   }
 }
 
+void Team::begin_round() {
+  ++round_;
+  if (asleep_ == 0) return;
+  const std::scoped_lock lock(sleep_);
+  woken_.notify_all();
+}
+
+// Not by atomic::wait: where there is no futex, as on Windows, libstdc++ 12 can miss its notification.
+void Team::await_round_after(uint32_t seen) {
+  // Long enough to outlast sampling, so that generation never waits for a thread to wake.
+  constexpr std::chrono::milliseconds patience(1);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (int64_t turn = 0; std::chrono::steady_clock::now() < deadline; ++turn) {
+    if (round_ != seen) return;
+    back_off(turn);
+  }
+  std::unique_lock lock(sleep_);
+  ++asleep_;
+  woken_.wait(lock, [&] { return round_ != seen; });
+  --asleep_;
+}
+
 void Team::disband() {
   disbanded_ = true;
-  ++round_;
-  round_.notify_all();
+  begin_round();
   for (std::thread& helper : helpers_) helper.join();
 }
 
 void Team::run(const Job& job) {
   job_ = &job;
   open_ = true;
-  ++round_;
-  round_.notify_all();
+  begin_round();
   job(0);
   open_ = false;
   for (int64_t turn = 0; inside_ != 0; ++turn) back_off(turn);
 }
 
 void Team::help(int member) {
-  // Long enough to outlast sampling, so that generation never waits for a thread to wake.
-  constexpr std::chrono::milliseconds patience(1);
   for (uint32_t seen = 0;;) {
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    for (int64_t turn = 0; round_ == seen && std::chrono::steady_clock::now() < deadline; ++turn)
-      back_off(turn);
-    round_.wait(seen);
+    await_round_after(seen);
     seen = round_;
     if (disbanded_) return;
     ++inside_;

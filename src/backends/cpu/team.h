@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -25,6 +27,8 @@ class alignas(128) Team {
   int size() const { return static_cast<int>(helpers_.size()) + 1; }
 
  private:
+  void begin_round();
+  void await_round_after(uint32_t seen);
   void help(int member);
   void disband();
 
@@ -33,6 +37,9 @@ class alignas(128) Team {
   std::atomic<bool> open_ = false;
   std::atomic<bool> disbanded_ = false;
   std::atomic<int> inside_ = 0;
+  std::atomic<int> asleep_ = 0;
+  std::mutex sleep_;
+  std::condition_variable woken_;
   std::vector<std::thread> helpers_;
 };
 
