@@ -84,8 +84,9 @@ Json form_as_json(std::vector<FormField> form, std::optional<std::string>& file)
       file = std::move(content);
     } else if (!is_valid_utf8(name + content) || content.find('\0') != std::string::npos) {
       refuse(printable(name), "{} is not UTF-8 text", printable(name));
-    } else if (name.ends_with("[]")) {
-      Json& list = fields[name.substr(0, name.size() - 2)];
+    } else if (name.ends_with("[]") || (name == "timestamp_granularities" && !content.empty())) {
+      // OpenAI's own clients mark a list with brackets, and those generated from its spec do not.
+      Json& list = fields[name.substr(0, name.size() - (name.ends_with("[]") ? 2 : 0))];
       if (!list.is_array()) list = Json::array();
       list.push_back(content);
     } else if (name == "stream" && (content == "false" || content == "False")) {

@@ -38,3 +38,18 @@ def noisy(tmp_path_factory):
 def server(serve, model):
     with serve(model, "-c", 256) as running:
         yield running
+
+
+@pytest.fixture
+def on_a_gpu(serve, build, tmp_path):
+    """The server's `plug` is a file, whose presence makes the GPU fail."""
+
+    def start(*arguments):
+        plugins = f"{build / 'tests/plugins/gpu'}:{build / 'lib/quern'}"
+        plug = tmp_path / "unplugged"
+        variables = {"QUERN_BACKEND_PATH": plugins, "QUERN_TEST_UNPLUGGED": str(plug)}
+        server = serve(*arguments, "--device", "gpu:0", **variables)
+        server.plug = plug
+        return server
+
+    return start

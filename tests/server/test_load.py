@@ -181,21 +181,6 @@ def test_metrics(serve, model):
         assert server.metric("first_token_seconds_count") == 2
 
 
-@pytest.fixture
-def on_a_gpu(serve, build, tmp_path):
-    """The server's `plug` is a file, whose presence makes the GPU fail."""
-
-    def start(*arguments):
-        plugins = f"{build / 'tests/plugins/gpu'}:{build / 'lib/quern'}"
-        plug = tmp_path / "unplugged"
-        variables = {"QUERN_BACKEND_PATH": plugins, "QUERN_TEST_UNPLUGGED": str(plug)}
-        server = serve(*arguments, "--device", "gpu:0", **variables)
-        server.plug = plug
-        return server
-
-    return start
-
-
 def test_a_lost_device_is_reported_and_comes_back(on_a_gpu, model):
     with on_a_gpu(model, "-np", 1, "-c", LONG) as server:
         stream = server.chat("a", stream=True)

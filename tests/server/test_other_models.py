@@ -86,7 +86,7 @@ def test_transcripts(trio):
 
 def test_silence_in_each_format(trio):
     silence = wav_bytes(np.zeros(16000), 16000)
-    assert transcribe(trio, silence).text == ""
+    assert transcribe(trio, silence, extra_body={"timestamp_granularities": "segment"}).text == ""
     assert [transcribe(trio, silence, response_format=name) for name in ["text", "vtt"]] == [
         "\n",
         "WEBVTT\n\n",
