@@ -23,7 +23,13 @@ foreach(variant simd128 relaxed)
 endforeach()
 target_compile_options(quern-cpu-relaxed PRIVATE -mrelaxed-simd)
 
-set(site ${PROJECT_SOURCE_DIR}/build/web/site)
+if(quern_is_short)
+  set(site ${PROJECT_BINARY_DIR}/site)
+  set(link_level -O1) # without Binaryen's passes
+else()
+  set(site ${PROJECT_SOURCE_DIR}/build/web/site)
+  set(link_level -O2) # at higher levels the linker would shorten the names that the package looks for
+endif()
 set(imports ${PROJECT_SOURCE_DIR}/src/web/imports.js)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.c CONTENT "")
 
@@ -33,11 +39,12 @@ function(quern_web_module name variant)
   target_link_libraries(quern-${name} PRIVATE quern_web quern_api quern-cpu-${variant} quern-webgpu quern-reference)
   set_target_properties(quern-${name} PROPERTIES LINK_DEPENDS ${imports} EXPORT_COMPILE_COMMANDS OFF
                         RUNTIME_OUTPUT_DIRECTORY ${site}/wasm)
-  # At higher levels the linker would shorten the names that the package looks for. After inlining, Binaryen copies
-  # constants to each use, where a browser builds a vector in three instructions: that halves a kernel's speed.
-  target_link_options(quern-${name} PRIVATE -O2 --no-entry -Wno-version-check --js-library=${imports} -lworkerfs.js
-    -sEXPORT_ES6 -sENVIRONMENT=web,worker -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=${most_memory} -sSTACK_SIZE=2MB
-    -sBINARYEN_EXTRA_PASSES=--skip-pass=inlining-optimizing
+  # After inlining, Binaryen copies constants to each use, where a browser builds a vector in three instructions: that
+  # halves a kernel's speed.
+  target_link_options(quern-${name} PRIVATE ${link_level} --no-entry -Wno-version-check --js-library=${imports}
+    -lworkerfs.js -sEXPORT_ES6 -sENVIRONMENT=web,worker -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=${most_memory}
+    -sSTACK_SIZE=2MB
+    $<$<NOT:$<BOOL:${quern_is_short}>>:-sBINARYEN_EXTRA_PASSES=--skip-pass=inlining-optimizing>
     -sAUTO_NATIVE_LIBRARIES=0 -sEXPORTED_FUNCTIONS=_quern_call,_quern_allocate,_quern_release
     -sEXPORTED_RUNTIME_METHODS=FS,WORKERFS,wasmMemory)
   if(name MATCHES threads)
@@ -63,7 +70,7 @@ if(NOT QUERN_MEMORY64)
   file(GLOB page_files CONFIGURE_DEPENDS web/page/*.css web/page/*.svg)
   add_custom_target(site ALL WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${CMAKE_COMMAND} -E rm -rf ${site}/src ${site}/page
-    COMMAND ${node_folder}/bin/node ${node_folder}/lib/node_modules/typescript/bin/tsc --project web
+    COMMAND ${node_folder}/bin/node ${node_folder}/lib/node_modules/typescript/bin/tsc --project web --outDir ${site}
     COMMAND ${CMAKE_COMMAND} -E copy web/package.json web/README.md web/page/index.html LICENSE ${site}
     COMMAND ${CMAKE_COMMAND} -E copy ${page_files} ${site}/page)
 endif()

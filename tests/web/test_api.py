@@ -52,6 +52,8 @@ def test_the_conformance_suite_passes_without_relaxed_simd(open_tab):
 
 def test_the_single_threaded_module_is_small(package, need):
     need("single")
+    if package.parent.name == "web-short":
+        pytest.skip("the short build is not optimised")
     files = package.glob("wasm/quern-single.*")
     assert 500_000 < sum(len(gzip.compress(file.read_bytes())) for file in files) <= 1_500_000
 
