@@ -142,18 +142,36 @@ bool ReplyParser::read_call() {
     halt_ = Halt::strict_call;
     return false;
   }
-  // A closer that ends no call may be inside one of its strings.
   for (size_t end = 0; !style.closer.empty() && (end = text_.find(style.closer, searched_)) != nowhere;) {
     searched_ = end + style.closer.size();
-    if (!take_calls(body.substr(0, end - call_body_))) continue;
+    if (const std::string_view text = body.substr(0, end - call_body_); !take_calls(text)) {
+      // After an offered tool's name, the closer may be inside one of the call's strings.
+      if (tool_being_called(text, style, rules_.tools) != nullptr) continue;
+      return resume_content(end);
+    }
     if (halt_ != Halt::strict_call)
       begin_after(searched_, dialect_.has_channels() ? Part::header : Part::content);
     return true;
   }
   if (!is_whole_ || take_calls(body)) return false;
-  // What is not a call after all is shown as it was written.
+  if (!style.closer.empty() && tool_being_called(body, style, rules_.tools) == nullptr)
+    return resume_content(text_.size());
   add_text(trims_start_ ? unread().substr(leading_space(unread())) : unread(), output.content);
   return false;
+}
+
+// What is not a call after all is shown as it was written. Of the openers before `end`, the last may begin
+// one.
+bool ReplyParser::resume_content(size_t end) {
+  part_ = Part::content;
+  if (dialect_.has_channels()) return true;
+  if (trims_start_) read_ += leading_space(unread());
+  const size_t stop = std::max(text_.rfind(dialect_.calls->opener, end), call_body_);
+  std::string_view text = unread().substr(0, stop - read_);
+  text = text.substr(0, text.find_last_not_of(white_space) + 1);
+  add_text(text, output.content);
+  read_ += text.size();
+  return true;
 }
 
 bool ReplyParser::take_calls(std::string_view text) {

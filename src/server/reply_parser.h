@@ -54,6 +54,7 @@ class ReplyParser {
   bool read_reasoning();
   bool read_content();
   bool read_call();
+  bool resume_content(size_t end);
 
   bool pass_until(std::string_view marker, std::string& target);
   void add_text(std::string_view text, std::string& target);
