@@ -37,6 +37,10 @@ typedef struct quern_batcher_info {
 QUERN_API quern_status quern_batcher_get_info(const quern_batcher* batcher, quern_batcher_info* info,
                                               quern_error** error);
 
+/* A flag of quern_generate_options, for a job that goes on with an earlier one's reply: it waits ahead of the
+ * rest. */
+enum { QUERN_JOB_GOES_FIRST = 0x10000 };
+
 /* Starts what quern_generate would do, and returns at once. A bad prompt or option fails here. Nothing that
  * the arguments point to is needed afterwards. Leave `reporter`, `sequence` and `on_token` zero. */
 QUERN_API quern_status quern_job_start(quern_batcher* batcher, const int32_t* prompt, size_t count,

@@ -330,6 +330,7 @@ typedef struct quern_token_event {
   size_t likeliest_count;
   const int32_t* likeliest_tokens; /* the likeliest first */
   const double* likeliest_log_probabilities;
+  int64_t reused_tokens; /* as in the result, which a job that is freed early never has */
 } quern_token_event;
 
 typedef struct quern_logit_bias {

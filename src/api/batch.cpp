@@ -58,13 +58,16 @@ quern_status quern_job_start(quern_batcher* batcher, const int32_t* prompt, size
                              const quern_generate_options* options, quern_job** job, quern_error** error) {
   return guarded(error, [&] {
     auto& result = cleared(job, "job");
-    const auto given = read_struct(options, "options");
+    auto given = read_struct(options, "options");
+    const bool goes_first = (given.flags & QUERN_JOB_GOES_FIRST) != 0;
+    given.flags &= ~uint32_t{QUERN_JOB_GOES_FIRST};
     if (given.reporter != nullptr || given.sequence != 0 || given.on_token != nullptr) {
       fail(Code::invalid_argument,
            "a job has no reporter, sequence or on_token: take its tokens with quern_job_next");
     }
     auto made = std::make_unique<quern_job>(quern_job{required(batcher, "batcher")->batcher});
-    made->job = made->batcher->start(required_array(prompt, count, "prompt"), generate_options(given));
+    made->job =
+        made->batcher->start(required_array(prompt, count, "prompt"), generate_options(given), goes_first);
     result = made.release();
   });
 }

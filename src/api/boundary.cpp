@@ -23,7 +23,7 @@ QUERN_ENDS_WITH(quern_adapter_options, last_layer);
 QUERN_ENDS_WITH(quern_convert_options, reporter);
 QUERN_ENDS_WITH(quern_tokenizer_options, chat_template);
 QUERN_ENDS_WITH(quern_tokenizer_info, has_chat_template);
-QUERN_ENDS_WITH(quern_token_event, likeliest_log_probabilities);
+QUERN_ENDS_WITH(quern_token_event, reused_tokens);
 QUERN_ENDS_WITH(quern_model_options, flags);
 QUERN_ENDS_WITH(quern_model_info, weight_bytes);
 QUERN_ENDS_WITH(quern_context_options, threads);

@@ -36,7 +36,8 @@ quern_token_event quern::api::event_for(const TokenEvent& event) {
   return {sizeof(quern_token_event), event.token,
           event.text.c_str(),        event.text.size(),
           event.log_probability,     event.likeliest.size(),
-          event.likeliest.data(),    event.likeliest_log_probabilities.data()};
+          event.likeliest.data(),    event.likeliest_log_probabilities.data(),
+          event.reused_tokens};
 }
 
 void quern::api::write_result(quern_generate_result* theirs, const GenerateResult& result) {

@@ -44,11 +44,11 @@ BatcherCounts Batcher::counts() const {
   return counts;
 }
 
-std::shared_ptr<Batcher::Job> Batcher::start(std::span<const int32_t> prompt,
-                                             const GenerateOptions& options) {
+std::shared_ptr<Batcher::Job> Batcher::start(std::span<const int32_t> prompt, const GenerateOptions& options,
+                                             bool goes_first) {
   auto job = std::make_shared<Job>(Generation(context_, *vocabulary_, prompt, options));
   const std::lock_guard lock(mutex_);
-  waiting_.push_back(job);
+  waiting_.insert(goes_first ? waiting_.begin() : waiting_.end(), job);
   arrived_.notify_one();
   return job;
 }

@@ -31,7 +31,8 @@ class Batcher {
   const ContextOptions& options() const { return context_.options(); }
   BatcherCounts counts() const;
 
-  std::shared_ptr<Job> start(std::span<const int32_t> prompt, const GenerateOptions& options);
+  std::shared_ptr<Job> start(std::span<const int32_t> prompt, const GenerateOptions& options,
+                             bool goes_first);
   void cancel(Job& job);
   // The job's next token, if one comes in time. After its last, this throws its failure if it had one.
   std::optional<TokenEvent> next(Job& job, double seconds);

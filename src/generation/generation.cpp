@@ -197,7 +197,7 @@ TokenEvent Generation::choose(const LogitRow& row) {
     result_.prompt_seconds = seconds();
     phase_start_ = Clock::now();
   }
-  TokenEvent event;
+  TokenEvent event{.reused_tokens = result_.reused_tokens};
   if (row.tokens.empty()) {
     choose_from_all(row.logits, event);
   } else {

@@ -69,6 +69,7 @@ struct TokenEvent {
   double log_probability = 0;
   std::vector<int32_t> likeliest;
   std::vector<double> likeliest_log_probabilities;
+  int64_t reused_tokens = 0;
 };
 
 // The logits that a step gave for one token: all of them, or those of `tokens`, likeliest first.

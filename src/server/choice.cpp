@@ -70,7 +70,7 @@ Choice::Job Choice::start_job(const client::Tokens& tokens, const Schema* schema
   for (size_t index = 0; index < stops.size(); ++index) stops[index] = plan_.stop_strings[index].c_str();
   quern_generate_options options = sampling_;
   options.flags = (plan_.is_chat ? QUERN_NEW_TEXT : 0) | (plan_.ignores_end ? QUERN_IGNORE_END : 0) |
-                  (plan_.likeliest ? QUERN_LOG_PROBABILITIES : 0);
+                  (plan_.likeliest ? QUERN_LOG_PROBABILITIES : 0) | (jobs_ > 0 ? QUERN_JOB_GOES_FIRST : 0);
   options.max_tokens = std::max<int64_t>(plan_.max_tokens - generated_, 0);
   options.stop_strings = stops.data();
   options.stop_string_count = stops.size();
@@ -87,9 +87,9 @@ Choice::Job Choice::start_job(const client::Tokens& tokens, const Schema* schema
   }
 }
 
-// A later job's prompt is mostly in the cache.
+// A later job's prompt is mostly in the cache. It starts before the last is freed, so as to get that one's
+// slot.
 void Choice::begin(Phase phase, const std::string& opening, const Schema* schema) {
-  job_.reset();
   phase_ = phase;
   client::Tokens tokens = prompt_.tokens;
   if (!opening.empty()) std::ranges::copy(vocabulary_.encode(opening), std::back_inserter(tokens));
@@ -131,6 +131,7 @@ bool Choice::advance(double seconds) {
 
 void Choice::take(const quern_token_event& event) {
   ++generated_;
+  note_cached(event.reused_tokens);
   std::string_view text(event.text, event.length);
   if (plan_.likeliest && phase_ != Phase::tool_name) note_odds(event);
   if (phase_ == Phase::tool_name) {
@@ -147,6 +148,10 @@ void Choice::take(const quern_token_event& event) {
   } else {
     delta.content += text;
   }
+}
+
+void Choice::note_cached(int64_t tokens) {
+  if (jobs_ == 1) cached_ = std::min<int64_t>(tokens, std::ssize(prompt_.tokens));
 }
 
 void Choice::note_odds(const quern_token_event& event) {
@@ -198,7 +203,7 @@ void Choice::follow_parser() {
 void Choice::end_phase() {
   quern_generate_result result{sizeof result};
   client::call(quern_job_get_result, job_.get(), &result);
-  if (jobs_ == 1) cached_ = std::min<int64_t>(result.reused_tokens, std::ssize(prompt_.tokens));
+  note_cached(result.reused_tokens);
   const bool is_cut_short =
       result.finish == QUERN_FINISH_MAX_TOKENS || result.finish == QUERN_FINISH_CONTEXT_FULL;
   if (phase_ == Phase::free && plan_.is_chat) {

@@ -64,6 +64,7 @@ class Choice {
   void begin_formatted();
 
   void take(const quern_token_event& event);
+  void note_cached(int64_t tokens);
   void note_odds(const quern_token_event& event);
   void parse(const quern_token_event& event);
   void follow_parser();

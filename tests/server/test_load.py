@@ -16,7 +16,7 @@ import pytest
 from scripted_model import byte_ids
 from served import events_of, read_response, wait_until
 
-TEXT = "/v1/completions"
+CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 LONG = 200_000
 # It takes minutes to fill such a context, so these end only when their clients leave.
 ENDLESS = {"prompt": "a", "max_tokens": LONG}
@@ -122,6 +122,26 @@ def test_a_full_queue_refuses_at_once(narrow):
         narrow.chat("?")
     running.close()
     assert [json.loads(read_response(each).text)["choices"][0]["text"] for each in waiting] == [" Yes€!"] * 2
+
+
+def test_the_rest_of_a_reply_goes_ahead_of_later_requests(serve, model):
+    tools = [{"type": "function", "function": {"name": name}} for name in ["wake", "sleep"]]
+    body = {"messages": [{"role": "user", "content": "?"}], "tools": tools, "tool_choice": "required"}
+    with serve(model, "-np", 1, "-c", LONG) as server:
+        started = []
+        for request in [(TEXT, ENDLESS), (CHAT, body | {"stream": True}), (TEXT, ENDLESS), (TEXT, ENDLESS)]:
+            started.append(server.start(*request))
+            server.wait_for(running_jobs=1, waiting_jobs=len(started) - 1)
+        running, calling, next_one, last = started
+        running.close()
+        stream = calling.getresponse()
+        while b'"name"' not in (line := stream.readline()):
+            assert line
+        next_one.close()
+        assert '"finish_reason":"tool_calls"' in stream.read().decode()
+        assert server.metric("generated_tokens_total") < LONG // 2
+        for connection in [calling, last]:
+            connection.close()
 
 
 def test_too_many_connections(serve, model, quern, monkeypatch):

@@ -184,6 +184,7 @@ def test_a_strict_tool_takes_over_from_the_model(speaker):
 
 QUOTING = '<tool_call>{"name": "weather", "arguments": {"city": "</tool_call>"}}</tool_call> So.'
 NOT_CALLS = ['Or <tool_call>{"name": "other"}</tool_call>', "<tool_call>{oh</tool_call>", "A <think> <tool_c"]
+BEFORE_A_CALL = [NOT_CALLS[0], "I use <tool_call> and <tool_call>, so:"]
 THOUGHTFUL = "<think>Hm.</think> No idea."
 
 
@@ -204,6 +205,30 @@ def test_what_is_not_a_call_stays_text(hermes):
     quoted = outcome(hermes, tools=TOOLS, **hermes.saying(QUOTING))
     assert quoted[1:3] == ("So.", [("weather", {"city": "</tool_call>"})])
     assert outcome(hermes, max_tokens=2, **hermes.saying(THOUGHTFUL)) == ("Hm.</th", "", [], "length")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "reply", "expected"),
+    [
+        *(("hermes", f"{text}\n{HERMES_CALL}", (text, CALLS[:1], "tool_calls")) for text in BEFORE_A_CALL),
+        (
+            "gpt-oss",
+            " to=functions.other<|message|>{}<|end|><|start|>assistant<|channel|>final<|message|>No.",
+            ("{}\nNo.", [], "stop"),
+        ),
+    ],
+    ids=range(3),
+)
+def test_a_reply_goes_on_after_what_is_not_a_call(serve, tmp_path, dialect, reply, expected):
+    reciter = Reciter(tmp_path / "m.gguf", DIALECTS[dialect][0], reply)
+    with serve(reciter.path) as server:
+        assert outcome(server, tools=TOOLS, **reciter.saying(reply))[1:] == expected
+
+
+def test_a_reply_that_ends_at_its_call_counts_cached_tokens(hermes):
+    options = {"tools": TOOLS, "parallel_tool_calls": False} | hermes.saying(HERMES_CALL)
+    _, again = (hermes.chat("#" * 30, **options).usage for _ in range(2))
+    assert again.prompt_tokens_details.cached_tokens == again.prompt_tokens - 1
 
 
 def test_a_format_leaves_room_for_calls(hermes):
