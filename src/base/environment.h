@@ -8,6 +8,8 @@ namespace quern {
 
 // A variable that is set to nothing counts as unset.
 std::optional<std::string> environment_variable(const char* name);
+// Even to nothing.
+bool is_variable_set(const char* name);
 
 // Both are empty for a user who has no home.
 std::string home_folder();

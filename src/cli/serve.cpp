@@ -31,7 +31,7 @@ server::Settings server_settings(const Arguments& arguments) {
       .max_tokens = std::max<int64_t>(arguments.max_tokens, -1),
       .sampling = arguments.sampler};
   // An unset variable in a script must not leave the server open. The HTTP library rewrites % in headers.
-  if ((given.api_key && given.api_key->empty()) ||
+  if ((settings.api_key.empty() && (given.api_key || is_variable_set("QUERN_API_KEY"))) ||
       std::ranges::any_of(settings.api_key, [](char c) { return c <= ' ' || c > '~' || c == '%'; })) {
     throw UsageError("--api-key and QUERN_API_KEY take some printable ASCII, with no space and no %");
   }

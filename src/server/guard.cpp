@@ -58,7 +58,7 @@ void Guard::share(const Request& request, Response& response) const {
   const std::string origin = allows("*") ? "*" : ascii_lower(request.header("Origin"));
   if (!allows(origin)) return;
   response.headers.emplace_back("Access-Control-Allow-Origin", origin);
-  response.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After");
+  response.headers.emplace_back("Access-Control-Expose-Headers", "Retry-After, Quern-Warning");
   if (request.method != "OPTIONS") return;
   response.headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
   response.headers.emplace_back("Access-Control-Allow-Headers", "Authorization, *");  // * leaves that one out

@@ -216,6 +216,7 @@ def test_other_sites_can_be_allowed(serve, model):
         assert asked.status == 204 and "Authorization" in asked.headers["Access-Control-Allow-Headers"]
         for body in [QUESTION, QUESTION | {"stream": True}, {}]:
             assert server.ask(CHAT, body, site).headers["Access-Control-Allow-Origin"] == site["Origin"]
+        assert "Quern-Warning" in server.ask(CHAT, QUESTION, site).headers["Access-Control-Expose-Headers"]
         server.error(CHAT, QUESTION, {"Origin": "https://example.org.example"}, status=403)
 
 
@@ -227,6 +228,8 @@ def test_where_it_listens(server, quern, model):
     assert "warning: anyone who can reach" in quern.run(*everywhere, status=1)[1]
     assert "warning" not in quern.run(*everywhere, "--api-key", "k", status=1)[1]
     assert "--api-key" in quern.error("serve", model, "--api-key", "", status=2)
+    emptied = quern.environment | {"QUERN_API_KEY": ""}
+    assert "QUERN_API_KEY" in quern.error("serve", model, "--port", 0, env=emptied, status=2)
 
 
 def test_a_long_header_needs_no_large_stack_limit(serve, model):

@@ -12,6 +12,8 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
+bool is_variable_set(const char* name) { return std::getenv(name) != nullptr; }
+
 std::string home_folder() {
   return environment_variable("HOME").value_or(environment_variable("USERPROFILE").value_or(""));
 }

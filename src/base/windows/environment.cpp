@@ -12,6 +12,10 @@ std::optional<std::string> environment_variable(const char* name) {
   return from_utf16(value);
 }
 
+bool is_variable_set(const char* name) {
+  return GetEnvironmentVariableW(to_utf16(name).c_str(), nullptr, 0) != 0;
+}
+
 // Not HOME, which only some shells set: Python, and so huggingface_hub, ignores it.
 std::string home_folder() { return environment_variable("USERPROFILE").value_or(""); }
 
