@@ -43,19 +43,28 @@ def test_only_the_first_rank_answers_unless_told_otherwise(quern, mpirun, model)
     assert "outside a cluster" in quern.error("plan", model, "--device", "mpi:1")
 
 
+def test_messages_of_any_length_arrive_whole(quern, mpirun, tiny, logits, tmp_path):
+    """The logits of these tokens take two pieces and a part."""
+    tokens = list(range(600)) * 2
+    options = ["-b", len(tokens), "-c", len(tokens)]
+    words = ["logits", tiny, "--tokens", ",".join(map(str, tokens)), "-o", tmp_path / "shared.npy", *options]
+    quern.finish(mpirun(2, *words))
+    assert np.array_equal(np.load(tmp_path / "shared.npy"), logits(tiny, *options, tokens=tokens))
+
+
+def process_of_rank(job, rank):
+    tasks = Path(f"/proc/{job.pid}/task").iterdir()
+    children = [pid for task in tasks for pid in (task / "children").read_text().split()]
+    setting = f"OMPI_COMM_WORLD_RANK={rank}\0".encode()
+    [found] = [pid for pid in children if setting in Path(f"/proc/{pid}/environ").read_bytes()]
+    return int(found)
+
+
 def test_a_frozen_rank_is_named_in_time(quern, mpirun, tiny):
     job = mpirun(2, "bench", tiny, "-r", 100000)
     while not (line := job.stderr.readline()).startswith(b"device: "):
         assert line
-    children = [
-        pid
-        for task in Path(f"/proc/{job.pid}/task").iterdir()
-        for pid in (task / "children").read_text().split()
-    ]
-    [rank] = [
-        pid for pid in children if b"OMPI_COMM_WORLD_RANK=1\0" in Path(f"/proc/{pid}/environ").read_bytes()
-    ]
-    os.kill(int(rank), signal.SIGSTOP)
+    os.kill(process_of_rank(job, 1), signal.SIGSTOP)
     start = time.monotonic()
     assert "lost the worker mpi:1: " in quern.finish(job, 1)[1]
     assert time.monotonic() - start < 15

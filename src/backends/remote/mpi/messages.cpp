@@ -12,6 +12,9 @@
 namespace quern::remote::mpi {
 namespace {
 
+// MPI has no pings, so only small pieces show in time that a rank is lost. A shorter one ends its message.
+constexpr size_t piece_bytes = 2 << 20;
+
 // MPI's own waits have no deadline, and keep a core busy. Naps of a fiftieth of the wait cost little of
 // either.
 template <class Test>
@@ -38,26 +41,10 @@ std::string transfer(std::string bytes, Start start) {
   };
   if (comes_true(time_to_send(buffer->size()), is_done)) return std::move(*buffer);
   [[maybe_unused]] const std::string* kept = buffer.release();  // MPI may yet touch it
-  fail(Code::network, "it does not answer");
+  fail_on_silence();
 }
 
-}  // namespace
-
-void check_status(int status) {
-  if (status == MPI_SUCCESS) return;
-  std::string text(MPI_MAX_ERROR_STRING, '\0');
-  int length = 0;
-  MPI_Error_string(status, text.data(), &length);
-  throw Error(Code::network, text.substr(0, length));
-}
-
-void send(int rank, Message message) {
-  transfer(std::move(message.bytes), [&](char* bytes, int size, MPI_Request* request) {
-    return MPI_Isend(bytes, size, MPI_BYTE, rank, message.tag, MPI_COMM_WORLD, request);
-  });
-}
-
-std::optional<Message> receive(int rank, int tag, Clock::duration wait) {
+std::optional<Message> receive_piece(int rank, int tag, Clock::duration wait) {
   MPI_Message match = MPI_MESSAGE_NULL;
   MPI_Status status = {};
   const auto has_come = [&] {
@@ -73,6 +60,40 @@ std::optional<Message> receive(int rank, int tag, Clock::duration wait) {
                  transfer(std::string(length, '\0'), [&](char* bytes, int size, MPI_Request* request) {
                    return MPI_Imrecv(bytes, size, MPI_BYTE, &match, request);
                  })};
+}
+
+}  // namespace
+
+void fail_on_silence() {
+  fail(Code::network, "it does not answer; check its machine, and start the job again");
+}
+
+void check_status(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error(Code::network, text.substr(0, length));
+}
+
+void send(int rank, const Message& message) {
+  for (size_t start = 0; start <= message.bytes.size(); start += piece_bytes) {
+    transfer(message.bytes.substr(start, piece_bytes), [&](char* bytes, int size, MPI_Request* request) {
+      return MPI_Isend(bytes, size, MPI_BYTE, rank, message.tag, MPI_COMM_WORLD, request);
+    });
+  }
+}
+
+std::optional<Message> receive(int rank, int tag, Clock::duration wait) {
+  std::optional<Message> message = receive_piece(rank, tag, wait);
+  if (!message) return std::nullopt;
+  for (size_t last = message->bytes.size(); last == piece_bytes;) {
+    const std::optional<Message> piece = receive_piece(rank, message->tag, patience);
+    if (!piece) fail_on_silence();
+    message->bytes += piece->bytes;
+    last = piece->bytes.size();
+  }
+  return message;
 }
 
 }  // namespace quern::remote::mpi

@@ -18,8 +18,9 @@ inline constexpr int any_tag = -1;
 
 // Fails with Code::network and MPI's own words.
 void check_status(int status);
+[[noreturn]] void fail_on_silence();
 // Both fail if a transfer stalls.
-void send(int rank, Message message);
+void send(int rank, const Message& message);
 // Nothing if none begins to arrive in time.
 std::optional<Message> receive(int rank, int tag, Clock::duration wait);
 

@@ -48,7 +48,7 @@ class MpiLink final : public Link {
       if (!message) break;
       if (Reply reply; !message->bytes.empty() && reply.ParseFromString(message->bytes)) return reply;
     }
-    fail(Code::network, "it does not answer; check its machine, and start the job again");
+    fail_on_silence();
   } catch (...) {
     has_lost_a_rank = true;
     throw;
@@ -68,6 +68,8 @@ void connect_rank(const char* name, const quern_plugin_option* /*options*/, size
   if (started == 0 || ended != 0)
     fail(Code::device, "there is no device {} outside a cluster: start quern with mpirun or srun",
          printable(name));
+  // The other ranks still hold what they were sent.
+  if (has_lost_a_rank) fail(Code::network, "the cluster has lost a rank: start the job again");
   *connected = open_remote(name, [&](const std::string& place) {
     int rank = 0;
     const auto [end, error] = std::from_chars(place.data(), place.data() + place.size(), rank);
