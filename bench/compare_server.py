@@ -146,7 +146,8 @@ def reply_of(events: list[bytes]) -> tuple[str, int, int]:
     return text, last["usage"]["prompt_tokens"], last["usage"]["completion_tokens"]
 
 
-async def soak(server: Server, arguments: argparse.Namespace) -> bool:
+async def soak(server: Server, arguments: argparse.Namespace) -> list[str]:
+    """What went wrong."""
     chance = random.Random(0)
     bodies = [request(chance, 4 + index, chance.randint(8, 24)) for index in range(arguments.clients)]
     alone = [reply_of(await server.complete(body)) for body in bodies]
@@ -185,9 +186,13 @@ async def soak(server: Server, arguments: argparse.Namespace) -> bool:
         await asyncio.wait([clients], timeout=arguments.soak / 10)
         report()
     await clients
-    is_flat = sizes[-1] <= max(sizes[: len(sizes) // 2 + 1]) + SLACK_MEBIBYTES
-    is_right = counts["wrong"] == 0 and counts["right"] > 0 and counts["left"] > 0
-    return is_flat and is_right and server.is_ready()
+    faults = {
+        "its memory grew": max(sizes) > max(sizes[: len(sizes) // 2 + 1]) + SLACK_MEBIBYTES,
+        "a reply was wrong": counts["wrong"] > 0,
+        "it was too short for clients both to finish and to leave": not (counts["right"] and counts["left"]),
+        "the server no longer answers": not server.is_ready(),
+    }
+    return [fault for fault, is_found in faults.items() if is_found]
 
 
 def commands_for(arguments: argparse.Namespace) -> dict[str, list[str]]:
@@ -232,8 +237,8 @@ def main() -> None:
     if not arguments.soak:
         return compare(arguments, commands)
     with running(commands[QUERN]) as server:
-        if not asyncio.run(soak(server, arguments)):
-            sys.exit("error: the soak has failed, or was too short for any client to leave")
+        if faults := asyncio.run(soak(server, arguments)):
+            sys.exit(f"error: the soak has failed: {'; '.join(faults)}")
 
 
 if __name__ == "__main__":
