@@ -32,13 +32,21 @@ def next_logits():
 
 
 def write_scripted(
-    path, template=TEMPLATE, tokenizer=True, weights=True, logits=None, noise=0, extra=(), suppressed=()
+    path,
+    template=TEMPLATE,
+    tokenizer=True,
+    weights=True,
+    logits=None,
+    noise=0,
+    extra=(),
+    suppressed=(),
+    layers=1,
 ):
-    """With `noise` in the layer's weights, earlier tokens matter too. `extra` is more (token, type)."""
+    """With `noise` in the layers' weights, earlier tokens matter too. `extra` is more (token, type)."""
     tokens = TOKENS + [text for text, _ in extra]
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_context_length(4096)
-    writer.add_block_count(1)
+    writer.add_block_count(layers)
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(WIDTH)
     writer.add_head_count(5)
@@ -59,9 +67,11 @@ def write_scripted(
         one_hot = np.eye(len(tokens), WIDTH)
         logits = next_logits() if logits is None else logits
         tensors = {"token_embd": one_hot, "output": logits.T @ one_hot / np.sqrt(WIDTH)}
-        tensors |= {name: np.ones(WIDTH) for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]}
-        for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]:
-            tensors[f"blk.0.{name}"] = np.random.default_rng(len(tensors)).normal(0, noise, (WIDTH, WIDTH))
+        tensors["output_norm"] = np.ones(WIDTH)
+        for layer in (f"blk.{index}." for index in range(layers)):
+            tensors |= {layer + name: np.ones(WIDTH) for name in ["attn_norm", "ffn_norm"]}
+            for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]:
+                tensors[layer + name] = np.random.default_rng(len(tensors)).normal(0, noise, (WIDTH, WIDTH))
         for name, values in tensors.items():
             writer.add_tensor(f"{name}.weight", values.astype(np.float32))
     writer.write_header_to_file()

@@ -2,27 +2,40 @@
 
 import os
 import signal
-import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
+from program import Program
+from scripted_model import write_scripted
+from served import Served, wait_until
 
 pytestmark = pytest.mark.unsanitized("Open MPI leaks")
 
 
+class Cluster(Program):
+    def __init__(self, quern, ranks):
+        self.path, self.timeout, self.environment = "mpirun", quern.timeout, quern.environment
+        options = "--allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca pml ob1"
+        self.launch = [*options.split(), "--mca", "oob_tcp_if_include", "lo", "-n", ranks, quern.path]
+
+    def start(self, *arguments, **options):
+        return super().start(*self.launch, *arguments, **options)
+
+
 @pytest.fixture
-def mpirun(build, quern):
+def cluster(build, quern):
     if not (build / "lib/quern/quern-mpi.so").exists():
         pytest.skip("this build has no MPI plugin")
-    options = "--allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca pml ob1"
-    options += " --mca oob_tcp_if_include lo"
+    return partial(Cluster, quern)
 
+
+@pytest.fixture
+def mpirun(cluster, quern):
     def start(ranks, *arguments, **variables):
-        words = ["mpirun", *options.split(), "-n", ranks, quern.path, *arguments, "-t", 1]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(list(map(str, words)), env=quern.environment | variables, **pipes)
+        return cluster(ranks).start(*arguments, "-t", 1, env=quern.environment | variables)
 
     return start
 
@@ -68,3 +81,18 @@ def test_a_frozen_rank_is_named_in_time(quern, mpirun, tiny):
     start = time.monotonic()
     assert "lost the worker mpi:1: " in quern.finish(job, 1)[1]
     assert time.monotonic() - start < 15
+
+
+def test_a_server_outlives_a_rank_that_takes_no_message(cluster, tmp_path):
+    """A prompt's step is too long for MPI to hold, so it is the sending that stalls."""
+    with Served(cluster(2), write_scripted(tmp_path / "two.gguf", layers=2), "-c", 512) as server:
+        assert server.complete("?").choices[0].text == " Yes€!"
+        first, frozen = (process_of_rank(server.process, rank) for rank in range(2))
+        os.kill(frozen, signal.SIGSTOP)
+        request = "/v1/completions", {"prompt": "x" * 200}
+        start = time.monotonic()
+        assert "lost the worker mpi:1: " in server.error(*request, status=503)["message"]
+        assert time.monotonic() - start < 15
+        wait_until(lambda: "the cluster has lost a rank" in server.error(*request, status=503)["message"])
+        os.kill(first, signal.SIGTERM)
+        server.process.communicate(timeout=30)
