@@ -1,6 +1,7 @@
 #include "runtime/placement.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "base/error.h"
@@ -126,18 +127,33 @@ class Placer {
     return known ? *known : known.emplace(fit(graph_, target_.devices[device], target_.depthwise));
   }
 
+  // Those from `first` on. A CPU that is named before it comes after the GPUs.
+  std::vector<size_t> choices_from(size_t first) const {
+    std::vector<size_t> order(target_.devices.size() - first);
+    std::iota(order.begin(), order.end(), first);
+    for (size_t device = 0; device < first; ++device) {
+      if (target_.devices[device].info().rank != QUERN_RANK_CPU) continue;
+      order.insert(
+          std::find_if_not(order.begin() + 1, order.end(), [&](size_t other) { return is_gpu(other); }),
+          device);
+    }
+    return order;
+  }
+
+  bool is_gpu(size_t device) const { return target_.devices[device].info().is_gpu(); }
+
   size_t preferred_by(Id id) const {
     size_t device = 0;
     for (const Share& share : shares_) device = share.first <= id ? share.device : device;
-    while (is_experts_[id] && device + 1 < target_.devices.size() && target_.devices[device].info().is_gpu())
-      ++device;
-    return device;
+    if (!is_experts_[id]) return device;
+    const std::vector<size_t> order = choices_from(device);
+    return *std::find_if_not(order.begin(), order.end() - 1, [&](size_t other) { return is_gpu(other); });
   }
 
   size_t device_for(Id first, Id last, size_t preferred) {
     std::string complaints;
     std::string reason;
-    for (size_t device = preferred; device < target_.devices.size(); ++device) {
+    for (const size_t device : choices_from(preferred)) {
       Id id = first;
       while (id <= last && (!is_work_[id] || fitted(device).obstacles[id].empty())) ++id;
       if (id > last) return device;
