@@ -46,6 +46,9 @@ void worker_command(const Arguments& arguments, Console& console) {
   const std::string address =
       fmt::format("{}:{}", is_bare_ipv6 ? '[' + given.host + ']' : given.host, given.port);
   const std::string token = given.token.value_or(environment_variable("QUERN_REMOTE_TOKEN").value_or(""));
+  // An unset variable in a script must not leave the worker open.
+  if (token.empty() && (given.token || is_variable_set("QUERN_REMOTE_TOKEN")))
+    throw UsageError("the token is empty: give --token or QUERN_REMOTE_TOKEN some text, or leave both out");
   WorkerLog log{console, true};
   const quern_reporter reporter = log.reporter();
   const quern_worker_options options = {.size = sizeof options,

@@ -16,7 +16,8 @@ struct Endpoint {
   bool is_loopback = false;
 };
 
-std::string read_pem(const std::string& path);
+// Fails unless it has a block of that kind, such as "CERTIFICATE".
+std::string read_pem(const std::string& path, std::string_view kind);
 // Fails for one that cannot be a header's value.
 std::string bearer(const std::string& token);
 inline constexpr const char* token_header = "authorization";

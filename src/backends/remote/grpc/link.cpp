@@ -26,7 +26,7 @@ std::shared_ptr<grpc::Channel> channel_to(const std::string& address, const Cred
   arguments.SetMaxReceiveMessageSize(most_message_bytes);
   return grpc::CreateCustomChannel(
       "dns:///" + address,
-      uses_tls ? grpc::SslCredentials({credentials.ca.empty() ? "" : read_pem(credentials.ca)})
+      uses_tls ? grpc::SslCredentials({credentials.ca.empty() ? "" : read_pem(credentials.ca, "CERTIFICATE")})
                : grpc::InsecureChannelCredentials(),
       arguments);
 }

@@ -33,10 +33,11 @@ Endpoint::Endpoint(const std::string& address) : host(address.substr(0, address.
        IN6_IS_ADDR_LOOPBACK(&six));
 }
 
-std::string read_pem(const std::string& path) {
+std::string read_pem(const std::string& path, std::string_view kind) {
   std::string text(MappedFile::open(path_from_utf8(path))->text());
-  if (text.find("-----BEGIN ") == std::string::npos)
-    fail(Code::bad_file, "{} is not a PEM file: see docs/workers.md for how to make one", path);
+  if (text.find(fmt::format("{}-----", kind)) == std::string::npos)
+    fail(Code::bad_file, "{} is not a PEM file with a {}: see docs/workers.md for how to make one", path,
+         kind);
   return text;
 }
 

@@ -50,13 +50,13 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const WorkerSettings& s
   if (!endpoint.is_loopback && !settings.insecure && (!has_tls || *settings.token == '\0')) {
     fail(Code::invalid_argument,
          "on {}, other machines could use this one: give a token, a certificate and its key, or on a network "
-         "that "
-         "you trust --insecure",
+         "that you trust --insecure",
          endpoint.host);
   }
   if (!has_tls) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options;
-  options.pem_key_cert_pairs.push_back({read_pem(settings.private_key), read_pem(settings.certificate)});
+  options.pem_key_cert_pairs.push_back(
+      {read_pem(settings.private_key, "PRIVATE KEY"), read_pem(settings.certificate, "CERTIFICATE")});
   return grpc::SslServerCredentials(options);
 }
 
