@@ -38,6 +38,10 @@ void require_compilable(const ir::Graph& graph) {
   require(std::ranges::count(needed_nodes(graph), false) == 0, "every node is needed");
 }
 
+int64_t memory_for(const Request::Graph& message) {
+  return memory_for_a_graph_byte * std::ssize(message.bytes());
+}
+
 ir::Sizes sizes_of(const google::protobuf::RepeatedField<int64_t>& field) {
   return {field.data(), static_cast<size_t>(field.size())};
 }
@@ -52,7 +56,7 @@ ReceivedGraph::ReceivedGraph(const Request::Graph& message, size_t kernel_count)
 }
 
 std::shared_ptr<void> charge_for(const Request::Graph& message, Worker::Account& account) {
-  return account.charge(memory_for_a_graph_byte * std::ssize(message.bytes()), "a graph");
+  return account.charge(memory_for(message), "a graph");
 }
 
 HostedProgram::HostedProgram(Worker& worker, Worker::Account& account, const OfferedDevice& device,
@@ -60,6 +64,7 @@ HostedProgram::HostedProgram(Worker& worker, Worker::Account& account, const Off
     : worker_(worker),
       account_(account),
       table_(*device.table),
+      graph_bytes_(memory_for(message)),
       graph_charge_(charge_for(message, account)),
       received_(message, kernel_count),
       handle_(nullptr, table_.free_program) {
@@ -113,8 +118,15 @@ quern_plugin_memory HostedProgram::memory(const Request::Config& config) const {
   const quern_plugin_instance_config valid = checked(config);
   quern_plugin_memory memory = {};
   call_plugin(table_.describe_memory, handle_.get(), &valid, &memory);
-  memory.weight_bytes = sum_of(memory.weight_bytes, copied_bytes_);
+  memory.weight_bytes = sum_of(sum_of(memory.weight_bytes, copied_bytes_), graph_bytes_);
+  // They are not scratch memory, since no other instance can borrow them.
+  for (const ir::Id id : received_.graph.outputs())
+    memory.state_bytes = sum_of(memory.state_bytes, output_bytes(id, config));
   return memory;
+}
+
+int64_t HostedProgram::output_bytes(ir::Id output, const Request::Config& config) const {
+  return 4 * received_.graph[output].type.elements(sizes_of(config.bounds()));
 }
 
 void HostedProgram::reserve_weights() {
@@ -155,13 +167,7 @@ bool HostedProgram::load(const Request::Load& request) {
   require(std::ssize(rows) == count * weight.row_bytes, "rows have their format's size");
   if (uses_cache && !cached) {
     require(sha256(rows) == request.sha256(), "rows match their checksum");
-    try {
-      worker_.cache->keep(request.sha256(), rows);
-    } catch (const Error&) {
-      worker_.warn(
-          fmt::format("cannot write to the weights' cache in {}, so they will be sent again next time",
-                      worker_.settings.cache_folder));
-    }
+    worker_.keep(request.sha256(), rows, account_);
   }
   const auto* data = reinterpret_cast<const uint8_t*>(rows.data());
   if (weight.row_step > 0) {
@@ -199,13 +205,10 @@ HostedInstance::HostedInstance(std::shared_ptr<const HostedProgram> program, con
   const quern_plugin_memory memory = program_->memory(valid.flags == config.flags() ? config : alone);
   scratch_bytes_ = memory.scratch_bytes;
 
-  const ir::Graph& graph = program_->received_.graph;
-  const auto bytes_of = [&](ir::Id id) { return 4 * graph[id].type.elements(sizes_of(config.bounds())); };
-  int64_t bytes = sum_of(memory.state_bytes, memory.scratch_bytes);
-  for (const ir::Id id : graph.outputs()) bytes = sum_of(bytes, bytes_of(id));
-  charge_ = program_->account_.charge(bytes, "the cache and working memory");
-  for (const ir::Id id : graph.outputs())
-    unwanted_.emplace_back(program_->works_in_host_memory_ ? bytes_of(id) : 0,
+  charge_ = program_->account_.charge(sum_of(memory.state_bytes, memory.scratch_bytes),
+                                      "the cache and working memory");
+  for (const ir::Id id : program_->received_.graph.outputs())
+    unwanted_.emplace_back(program_->works_in_host_memory_ ? program_->output_bytes(id, config) : 0,
                            "an output: use a smaller batch");
 
   quern_plugin_instance* made = nullptr;

@@ -27,6 +27,7 @@ class HostedProgram {
   HostedProgram(Worker& worker, Worker::Account& account, const OfferedDevice& device, size_t kernel_count,
                 const Request::Graph& message, Reply::Program& facts);
 
+  // All that the program and one instance are charged for, so that what a client plans does fit.
   quern_plugin_memory memory(const Request::Config& config) const;
   void reserve_weights();
   // False if the rows are neither in the request nor in the cache.
@@ -44,12 +45,14 @@ class HostedProgram {
 
   void describe(Reply::Program& facts);
   quern_plugin_instance_config checked(const Request::Config& config) const;
+  int64_t output_bytes(ir::Id output, const Request::Config& config) const;
   Weight& weight_for(const Request::Load& request);
 
   Worker& worker_;
   Worker::Account& account_;
   const quern_plugin& table_;
   bool works_in_host_memory_ = true;
+  int64_t graph_bytes_;
   std::shared_ptr<void> graph_charge_, weight_charge_;
   ReceivedGraph received_;
   std::vector<Weight> weights_;

@@ -8,6 +8,10 @@
 #include "base/plugin_call.h"
 #include "base/resources.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 namespace quern::remote {
 
 Worker::Worker(const WorkerSettings& given) : settings(given), capacity_(memory_limit()) {
@@ -19,6 +23,16 @@ Worker::Worker(const WorkerSettings& given) : settings(given), capacity_(memory_
   }
 }
 
+void Worker::keep(std::string_view digest, std::string_view bytes, const Account& sender) try {
+  if (!cache || cache->keep(digest, bytes, sender.opened)) return;
+  warn(fmt::format(
+      "the weights pass their cache's {}, so some will be sent again next time: raise --cache-size",
+      byte_size(static_cast<double>(settings.cache_bytes))));
+} catch (const Error&) {
+  warn(fmt::format("cannot write to the weights' cache in {}, so they will be sent again next time",
+                   settings.cache_folder));
+}
+
 void Worker::warn(const std::string& message) {
   const std::lock_guard lock(mutex_);
   if (warned_.insert(message).second) warnings_.push_back(message);
@@ -28,6 +42,10 @@ bool Worker::keeps_serving() {
   std::unique_lock lock(mutex_);
   const int64_t clients = clients_;
   const std::vector<std::string> warnings = std::exchange(warnings_, {});
+#ifdef __GLIBC__
+  // Or the room for a client's largest messages would stay resident.
+  if (std::exchange(has_lost_a_client_, false)) malloc_trim(0);
+#endif
   lock.unlock();
   for (const std::string& warning : warnings) settings.on_warning(settings.user, warning.c_str());
   return settings.keeps_serving(settings.user, clients);
@@ -43,6 +61,7 @@ Worker::Account::Account(Worker& worker) : worker_(worker) {
 Worker::Account::~Account() {
   const std::lock_guard lock(worker_.mutex_);
   --worker_.clients_;
+  worker_.has_lost_a_client_ = true;
 }
 
 int64_t Worker::Account::left() const {
@@ -55,8 +74,8 @@ std::shared_ptr<void> Worker::Account::charge(int64_t bytes, std::string_view pu
   const std::lock_guard whole(worker_.mutex_);
   if (const int64_t most = std::max<int64_t>(left(), 0); bytes < 0 || bytes > most) {
     fail(Code::out_of_memory,
-         "{} would take {}, and this client has {} left: add a worker, use a smaller context, or raise its "
-         "--client-memory",
+         "{} would take {}, and this client has {} left: add a worker, use a smaller context or batch, or "
+         "raise its --client-memory",
          purpose, byte_size(static_cast<double>(bytes)), byte_size(static_cast<double>(most)));
   }
   const auto add = [this](int64_t change) {

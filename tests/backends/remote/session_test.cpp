@@ -156,9 +156,12 @@ TEST(WeightCache, KeepsTheLatestAndBelievesNoDamage) {
   const TemporaryFolder folder;
   const auto holds = [](WeightCache& cache, const char* text) { return cache.find(sha256(text), 3) == text; };
   WeightCache cache(folder.path(), 6);
-  for (const char* text : {"abc", "def"}) cache.keep(sha256(text), text);
+  const auto start = WeightCache::Clock::now();
+  for (const char* text : {"abc", "def"}) cache.keep(sha256(text), text, start);
+  EXPECT_FALSE(cache.keep(sha256("ghi"), "ghi", start));
+  const auto next_load = WeightCache::Clock::now();
   EXPECT_TRUE(holds(cache, "abc"));
-  cache.keep(sha256("ghi"), "ghi");
+  cache.keep(sha256("ghi"), "ghi", next_load);
   EXPECT_FALSE(holds(cache, "def"));
 
   WeightCache later(folder.path(), 6);
@@ -167,7 +170,7 @@ TEST(WeightCache, KeepsTheLatestAndBelievesNoDamage) {
   folder.write("worker-weights-1/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad", "abd");
   EXPECT_EQ(later.find(sha256("abc"), 3), std::nullopt);
   remove_all(folder.path() / "worker-weights-1");
-  later.keep(sha256("abc"), "abc");
+  later.keep(sha256("abc"), "abc", WeightCache::Clock::now());
   EXPECT_TRUE(holds(later, "abc"));
 }
 
