@@ -2,7 +2,9 @@
 #ifndef QUERN_WORKER_H
 #define QUERN_WORKER_H
 
+#include <quern/embed.h>
 #include <quern/quern.h>
+#include <quern/speech.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -37,6 +39,12 @@ typedef struct quern_worker_options {
 /* Serves clients, which name the device remote:HOST:PORT, until the reporter cancels. */
 QUERN_API quern_status quern_worker_serve(const quern_runtime* runtime, const quern_worker_options* options,
                                           quern_error** error);
+
+/* Each fails, as the model's next use would, if one of its workers is lost. It waits for their steps in
+ * progress. Any thread may call it while the model is in use. */
+QUERN_API quern_status quern_model_ping(const quern_model* model, quern_error** error);
+QUERN_API quern_status quern_embedder_ping(const quern_embedder* embedder, quern_error** error);
+QUERN_API quern_status quern_speech_model_ping(const quern_speech_model* model, quern_error** error);
 
 /* The processes that mpirun or srun started together. A process joins once. */
 typedef struct quern_cluster quern_cluster;

@@ -1,4 +1,5 @@
 #include <quern/embed.h>
+#include <quern/worker.h>
 
 #include "api/boundary.h"
 #include "api/handles.h"
@@ -60,6 +61,10 @@ quern_status quern_embedder_get_info(const quern_embedder* embedder, quern_embed
                   .normalises = loaded.normalises() ? 1 : 0},
                  "info");
   });
+}
+
+quern_status quern_embedder_ping(const quern_embedder* embedder, quern_error** error) {
+  return guarded(error, [&] { required(embedder, "embedder")->embedder.model().program()->target().ping(); });
 }
 
 quern_status quern_embed(quern_embedder* embedder, const quern_texts* texts, quern_error** error) {

@@ -1,3 +1,5 @@
+#include <quern/worker.h>
+
 #include "api/boundary.h"
 #include "api/handles.h"
 #include "api/options.h"
@@ -22,6 +24,10 @@ quern_status quern_model_load(const quern_runtime* runtime, const quern_source* 
 }
 
 void quern_model_free(quern_model* model) { delete model; }
+
+quern_status quern_model_ping(const quern_model* model, quern_error** error) {
+  return guarded(error, [&] { required(model, "model")->model->program()->target().ping(); });
+}
 
 quern_status quern_model_get_info(const quern_model* model, quern_model_info* info, quern_error** error) {
   return guarded(error, [&] {

@@ -1,4 +1,5 @@
 #include <quern/speech.h>
+#include <quern/worker.h>
 
 #include "api/boundary.h"
 #include "api/handles.h"
@@ -131,7 +132,7 @@ quern_status quern_speech_model_get_info(const quern_speech_model* model, quern_
                                          quern_error** error) {
   return guarded(error, [&] {
     const quern_speech_model& loaded = *required(model, "model");
-    const DeviceInfo& device = loaded.recogniser->device();
+    const DeviceInfo& device = loaded.recogniser->target().info();
     write_struct(info,
                  {.architecture = loaded.architecture.c_str(),
                   .device = device.name.c_str(),
@@ -142,6 +143,10 @@ quern_status quern_speech_model_get_info(const quern_speech_model* model, quern_
                   .language_count = loaded.languages.size()},
                  "info");
   });
+}
+
+quern_status quern_speech_model_ping(const quern_speech_model* model, quern_error** error) {
+  return guarded(error, [&] { required(model, "model")->recogniser->target().ping(); });
 }
 
 quern_status quern_transcribe(const quern_speech_model* model, const quern_audio* audio,

@@ -32,6 +32,12 @@ struct Target {
   std::vector<std::function<Device()>> spare_gpus;
 
   const DeviceInfo& info() const { return devices.front().info(); }
+  // Fails if a worker among the devices is lost.
+  void ping() const {
+    for (const Device& device : devices) {
+      if (device.info().is_remote) device.free_memory();
+    }
+  }
   // The same with only the first device: what that cannot run is then an error.
   Target alone() const { return {{devices.front()}, depthwise, profile}; }
 };

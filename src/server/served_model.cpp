@@ -1,5 +1,7 @@
 #include "server/served_model.h"
 
+#include <quern/worker.h>
+
 #include <array>
 
 namespace quern::server {
@@ -31,6 +33,12 @@ quern_batcher_info Engine::batcher_info() const {
   quern_batcher_info info{sizeof info};
   client::call(quern_batcher_get_info, batcher.get(), &info);
   return info;
+}
+
+void Engine::ping() const {
+  if (model) client::call(quern_model_ping, model.get());
+  if (embedder) client::call(quern_embedder_ping, embedder.get());
+  if (speech) client::call(quern_speech_model_ping, speech.get());
 }
 
 ServedModel::ServedModel(const client::Runtime& runtime, ModelSetup setup, Log log)
@@ -81,7 +89,8 @@ std::shared_ptr<Engine> ServedModel::load(Facts& facts) {
   };
   auto engine = std::make_shared<Engine>();
   if (task_ == Task::language) {
-    const auto model = make<Model>(quern_model_load, runtime_.get(), source, &setup_.options);
+    const Model& model = engine->model =
+        make<Model>(quern_model_load, runtime_.get(), source, &setup_.options);
     load_vocabulary();
     engine->batcher = make<decltype(engine->batcher)>(quern_batcher_create, model.get(),
                                                       vocabulary_->handle(), &setup_.context);
@@ -123,6 +132,10 @@ void ServedModel::lose(Engine& engine, const std::string& failure) {
   changed_.notify_all();
 }
 
+void ServedModel::watch(Engine& engine) try { engine.ping(); } catch (...) {
+  lose(engine, current_error().what());
+}
+
 void ServedModel::recover() {
   using namespace std::chrono_literals;
   std::unique_lock lock(mutex_);
@@ -130,7 +143,13 @@ void ServedModel::recover() {
     return !changed_.wait_for(lock, time, [&] { return is_closing_.load(); });
   };
   while (true) {
-    changed_.wait(lock, [&] { return is_closing_ || !state_.engine; });
+    // Or /health would be wrong while no request comes.
+    while (!changed_.wait_for(lock, 1s, [&] { return is_closing_ || !state_.engine; })) {
+      const std::shared_ptr<Engine> engine = state_.engine;
+      lock.unlock();
+      watch(*engine);
+      lock.lock();
+    }
     // The device may not have room for the model twice. Freeing it can take as long as a call that fails, so
     // this thread is the last to hold it.
     while (lost_.use_count() > 1 && rest(10ms)) continue;

@@ -35,8 +35,9 @@ struct ModelSetup {
   int64_t most_waiting = 0;
 };
 
-// What one load gave. Of the three handles, it has its task's.
+// What one load gave. It has only its task's handles.
 struct Engine {
+  client::Model model;
   std::unique_ptr<quern_batcher, client::Release<quern_batcher_free>> batcher;
   client::Embedder embedder;
   client::SpeechModel speech;
@@ -44,6 +45,8 @@ struct Engine {
   std::atomic<bool> is_lost = false;
 
   quern_batcher_info batcher_info() const;
+  // Fails if a worker is lost.
+  void ping() const;
 };
 
 // Any thread may use it.
@@ -86,6 +89,7 @@ class ServedModel {
 
  private:
   std::shared_ptr<Engine> load(Facts& facts);
+  void watch(Engine& engine);
   void recover();
 
   const client::Runtime& runtime_;

@@ -46,7 +46,7 @@ class Parakeet final : public Recogniser {
   Parakeet(const ParakeetInfo& model, Tokenizer tokenizer, std::shared_ptr<const Program> program)
       : model_(model), tokenizer_(std::move(tokenizer)), program_(std::move(program)) {}
 
-  const DeviceInfo& device() const override { return program_->target().info(); }
+  const Target& target() const override { return program_->target(); }
   int sample_rate() const override { return model_.sample_rate; }
   std::vector<std::string> languages() const override { return {}; }
 

@@ -46,7 +46,7 @@ struct Segment {
 class Recogniser {
  public:
   virtual ~Recogniser() = default;
-  virtual const DeviceInfo& device() const = 0;
+  virtual const Target& target() const = 0;
   virtual int sample_rate() const = 0;
   // Codes; none if the model has no notion of them.
   virtual std::vector<std::string> languages() const = 0;

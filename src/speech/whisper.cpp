@@ -16,7 +16,7 @@ class Whisper final : public Recogniser {
   Whisper(WhisperInfo info, Tokenizer tokenizer, std::shared_ptr<const Program> program)
       : info_(std::move(info)), tokenizer_(std::move(tokenizer)), program_(std::move(program)) {}
 
-  const DeviceInfo& device() const override { return program_->target().info(); }
+  const Target& target() const override { return program_->target(); }
   int sample_rate() const override { return Recording::sample_rate; }
 
   std::vector<std::string> languages() const override {
@@ -34,7 +34,7 @@ class Whisper final : public Recogniser {
     check_options(options, info_.tokens);
     // Making a GPU's memory and recordings takes as long as hearing a window. Its plan has room for one of
     // these.
-    const bool is_plain = options.batch == 1 && options.beam == 1 && device().is_gpu();
+    const bool is_plain = options.batch == 1 && options.beam == 1 && target().info().is_gpu();
     Spare own = exchange_spare({});
     if (!own.runner || !is_plain || own.threads != options.threads) {
       own = {nullptr, options.threads};

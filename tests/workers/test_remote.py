@@ -4,6 +4,7 @@ import json
 import signal
 import time
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import openai
@@ -60,6 +61,26 @@ def test_layers_follow_free_memory(quern, worker, tiny):
     assert "room for 0 of the model's 4 layers" in error
 
 
+def test_a_worker_takes_what_the_plan_gives_it(quern, worker, tiny):
+    """To the byte, so that a model which fills its workers still loads."""
+    options = [tiny, "-c", 512]
+    (planned,) = json.loads(quern("plan", *options, "--json", *devices(worker())))["devices"]
+    needed = planned["weight_bytes"] + planned["state_bytes"] + planned["scratch_bytes"]
+    for room, is_shared in [(needed, False), (needed - 1, True)]:
+        lender = worker("--client-memory", room)
+        notes = quern.run("bench", *options, "-p", 512, "-n", 0, "-r", 1, *devices(lender))[1]
+        assert ("layers go to cpu" in notes) == is_shared
+
+
+def test_experts_go_to_a_cpu_that_is_named_first(quern, worker, tmp_path):
+    random_model("qwen3.5-moe").save_pretrained(tmp_path / "model")
+    lender = worker()
+    options = ["--cpu-experts", "--json", "--device", f"cpu,{lender.name}"]
+    weights = json.loads(quern("plan", tmp_path / "model", *options))["weights"]
+    assert {weight["device"] for weight in weights} == {"cpu", lender.name}
+    assert {weight["device"] for weight in weights if "_exps" in weight["name"]} == {"cpu"}
+
+
 def test_a_step_is_one_small_message_for_each_worker(quern, worker, tiny):
     relays = [Relay(worker()), Relay(worker())]
 
@@ -74,16 +95,33 @@ def test_a_step_is_one_small_message_for_each_worker(quern, worker, tiny):
     assert 1024 < max(relays[0].replies[-10:]) < 1100
 
 
-def test_a_second_load_sends_no_weights(worker, logits, tiny, tmp_path):
-    def sent(*options):
+@pytest.fixture
+def sent(worker, logits, tiny):
+    """The part of the model that a load sends to a new worker with these options."""
+
+    def load(*options):
         relay = Relay(worker(*options))
         assert np.array_equal(logits(tiny, *devices(relay), tokens=[1, 2]), logits(tiny, tokens=[1, 2]))
         return sum(relay.requests) / tiny.stat().st_size
 
+    return load
+
+
+def test_a_second_load_sends_no_weights(sent, tmp_path):
     assert sent() > 0.99 and sent() < 0.05 and sent("--no-cache") > 0.99
     largest = max((tmp_path / "cache/worker-weights-1").iterdir(), key=lambda file: file.stat().st_size)
     largest.write_bytes(bytes(largest.stat().st_size))
     assert 0.05 < sent() < 0.3
+
+
+def test_a_cache_that_is_too_small_keeps_what_it_can(quern, worker, sent, model, tiny, tmp_path):
+    size = tiny.stat().st_size * 3 // 4
+    lender = worker("--cache-size", size)
+    quern("run", model, "-p", "?", *devices(lender))
+    assert any("raise --cache-size" in lender.process.stderr.readline() for _ in range(2))
+    # The other model's pieces make way.
+    assert sent("--cache-size", size) > 0.99 and 0.25 < sent("--cache-size", size) < 0.4
+    assert sum(file.stat().st_size for file in (tmp_path / "cache/worker-weights-1").iterdir()) <= size
 
 
 def test_a_prompts_steps_overlap(quern, worker, tiny, tmp_path):
@@ -119,13 +157,21 @@ def test_a_worker_with_several_devices(quern, worker, build, tiny, logits):
     assert "numbered 0 to 1" in quern.error("plan", tiny, "--device", both.name + "/2")
 
 
+def mebibytes_of(lender, kind):
+    return int(Path(f"/proc/{lender.process.pid}/status").read_text().split(f"{kind}:")[1].split()[0]) / 1024
+
+
 def test_what_a_client_held_is_freed_when_it_is_killed(quern, worker, tiny):
     lender = worker()
-    client = quern.start("bench", tiny, *devices(lender), "-r", 100000)
+    idle = mebibytes_of(lender, "VmData")
+    # The cache takes 1 GiB, which is never touched.
+    client = quern.start("bench", tiny, *devices(lender), "-c", 2**19, "-r", 100000)
     lender.wait_for_clients(1)
+    wait_until(lambda: mebibytes_of(lender, "VmData") > idle + 1024)
     client.kill()
     client.communicate()
     lender.wait_for_clients(0)
+    assert mebibytes_of(lender, "VmData") < idle + 512
     lender.process.terminate()
     assert lender.process.wait(10) == 0
 
@@ -172,10 +218,25 @@ def test_the_server_answers_503_until_its_worker_is_back(quern, worker, model):
         assert server.chat("?").choices[0].message.content == "Yes€!"
 
 
+def test_an_idle_server_sees_its_worker_go_and_come(quern, worker, model, minilm, whisper_tiny):
+    lender = worker("--no-cache")
+    with Served(
+        quern, model, "--embedding-model", minilm, "--speech-model", whisper_tiny, *devices(lender)
+    ) as server:
+        lender.kill()
+        server.wait_for(model_up=0)
+        assert lender.name in server.ask("/health").text
+        worker("--no-cache", "--port", lender.port)
+        server.wait_for(model_up=3)
+        assert server.chat("?").choices[0].message.content == "Yes€!"
+
+
 def test_tokens_and_certificates(quern, worker, model, certificate):
     trusted, tls = certificate
     command = ["run", model, "-p", "?", *devices(worker("--token", "open-sesame", *tls))]
     assert "QUERN_REMOTE_CA" in quern.error(*command)
+    quern.environment["QUERN_REMOTE_CA"] = str(tls[-1])
+    assert "key.pem is not a PEM file with a CERTIFICATE" in quern.error(*command)
     quern.environment["QUERN_REMOTE_CA"] = str(trusted)
     for token in ["", "open-sesam"]:
         assert "refuses the token" in quern.error(
@@ -188,6 +249,9 @@ def test_mistakes_are_named(quern, worker, model, certificate):
     assert "may be in use" in quern.error("worker", "--port", worker().port)
     assert "give both" in quern.error("worker", *certificate[1][:2])
     assert "not a PEM file" in quern.error("worker", "--tls-cert", model, "--tls-key", model)
+    for options, variables in [(["--token", ""], {}), ([], {"QUERN_REMOTE_TOKEN": ""})]:
+        error = quern.error("worker", "--port", 0, *options, env=quern.environment | variables, status=2)
+        assert "the token is empty" in error
     assert "cannot offer reference" in quern.error("worker", "--device", "reference")
     for name in ["remote", "remote:", "remote:localhost", "remote:localhost:70000", "remote:::1:7"]:
         assert "give HOST:PORT" in quern.error("plan", model, "--device", name)
